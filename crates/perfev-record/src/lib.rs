@@ -1,0 +1,1 @@
+//! Decodes perf records.
