@@ -1,0 +1,110 @@
+//! Programs, paths and the download cache of the machine that runs the tasks.
+
+use std::env;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// The root of the workspace.
+pub fn workspace() -> PathBuf {
+    // Read at run time, since several clones may share one target directory.
+    let manifest = env::var_os("CARGO_MANIFEST_DIR");
+    let mut root = PathBuf::from(manifest.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()));
+    root.pop();
+    root
+}
+
+/// The cargo that started this task, in the workspace.
+#[cfg_attr(feature = "bindgen", allow(dead_code))]
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(workspace());
+    cargo
+}
+
+/// Where `program` is on `PATH`.
+pub fn find(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|directory| directory.join(program))
+        .find(|path| path.is_file())
+}
+
+/// Fails unless every program is installed, naming the Debian packages that hold the others.
+pub fn require(programs_and_packages: &[(&str, &str)]) -> Result<()> {
+    let (mut programs, mut packages): (Vec<&str>, Vec<&str>) = programs_and_packages
+        .iter()
+        .filter(|(program, _)| find(program).is_none())
+        .copied()
+        .unzip();
+    for names in [&mut programs, &mut packages] {
+        names.sort_unstable();
+        names.dedup();
+    }
+    ensure!(
+        programs.is_empty(),
+        "{} not found; on Debian, run\n    sudo apt-get install --no-install-recommends {}",
+        programs.join(", "),
+        packages.join(" "),
+    );
+    Ok(())
+}
+
+/// Runs a command and returns what it printed, which is shown only if it fails.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        bail!("{command:?} failed ({})\n{stdout}{stderr}", output.status);
+    }
+    Ok(stdout.into_owned())
+}
+
+/// The directory of downloads, shared by all of a user's clones.
+pub fn cache_root() -> Result<PathBuf> {
+    let base = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .or_else(|| Some(env::home_dir()?.join(".cache")))
+        .context("there is no cache directory; set XDG_CACHE_HOME")?;
+    Ok(base.join("perfev"))
+}
+
+/// The cache's directory `name`, which `fill` fills on first use.
+///
+/// Concurrent tasks wait for each other, and an interrupted `fill` starts afresh.
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = cache_root()?;
+    let directory = root.join(name);
+    let stamp = directory.join(".complete");
+    if stamp.exists() {
+        return Ok(directory);
+    }
+    fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
+    let lock = File::create(root.join(format!("{name}.lock")))?;
+    // SAFETY: the descriptor is open, and flock touches no memory.
+    if unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) } != 0 {
+        return Err(std::io::Error::last_os_error()).context("cannot lock the cache");
+    }
+    if !stamp.exists() {
+        eprintln!("Obtaining {}", directory.display());
+        recreate(&directory)?;
+        fill(&directory).with_context(|| format!("cannot obtain {name}"))?;
+        File::create(&stamp)?;
+    }
+    Ok(directory)
+}
+
+/// Makes `directory` exist and be empty.
+pub fn recreate(directory: &Path) -> Result<()> {
+    if directory.exists() {
+        fs::remove_dir_all(directory)?;
+    }
+    fs::create_dir_all(directory).with_context(|| format!("cannot create {}", directory.display()))
+}
