@@ -32,6 +32,8 @@ pub mod bits;
 #[rustfmt::skip]
 mod generated;
 pub mod ioctl;
+#[cfg(test)]
+mod tests;
 
 pub use generated::*;
 

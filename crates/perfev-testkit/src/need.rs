@@ -64,6 +64,8 @@ pub enum Need {
     KernelLacks(Feature),
     /// `PERFEV_CORPUS` names the folder of public recordings; see [`corpus`].
     Corpus,
+    /// `PERFEV_UAPI_HEADER` names the header that perfev-sys was generated from.
+    UapiHeader,
     /// This program is on `PATH`.
     Tool(&'static str),
 }
@@ -112,6 +114,10 @@ impl Need {
     pub fn check(self) -> Result<(), String> {
         match self {
             Self::Corpus => ensure(corpus().is_some(), "PERFEV_CORPUS is not set"),
+            Self::UapiHeader => ensure(
+                env::var_os("PERFEV_UAPI_HEADER").is_some(),
+                "PERFEV_UAPI_HEADER is not set to what `cargo xtask bindings --print-header` prints",
+            ),
             Self::Tool(name) => ensure(is_on_path(name), &format!("{name} is not on PATH")),
             #[cfg(any(target_os = "linux", target_os = "android"))]
             _ => crate::linux::probe::check(self),

@@ -106,7 +106,7 @@ pub(crate) fn check(need: Need) -> Verdict {
             check(Need::PerfEvents)?;
             ensure(Probe::using(feature).open().is_err(), "this kernel has it")
         }
-        Need::Corpus | Need::Tool(_) => need.check(),
+        Need::Corpus | Need::UapiHeader | Need::Tool(_) => need.check(),
     }
 }
 
@@ -210,11 +210,24 @@ pub(crate) fn mount_tracefs() -> io::Result<()> {
 }
 
 fn user_reads() -> Verdict {
+    // On a hybrid machine, only the PMU of the current CPU has a counter to read.
+    let raw_instructions = if cfg!(target_arch = "aarch64") {
+        0x08
+    } else {
+        0xc0
+    };
+    let mut by_pmu = core_pmu_types().into_iter();
+    if by_pmu.any(|pmu| user_reads_of(Probe::new(pmu as u32, raw_instructions)).is_ok()) {
+        return Ok(());
+    }
+    user_reads_of(Probe::new(HARDWARE, INSTRUCTIONS))
+}
+
+fn user_reads_of(mut probe: Probe) -> Verdict {
     const CAP_USER_RDPMC: u64 = bit(2);
     const INDEX_OFFSET: usize = 12;
     const CAPABILITIES_OFFSET: usize = 40;
 
-    let mut probe = Probe::new(HARDWARE, INSTRUCTIONS);
     probe.flags &= !DISABLED;
     // arm64 grants access only on request.
     probe.config1 = if cfg!(target_arch = "aarch64") { 2 } else { 0 };
