@@ -57,6 +57,16 @@ impl Archive {
         Ok(())
     }
 
+    /// The package that a metapackage stands for.
+    pub fn resolve(&self, metapackage: &str) -> Result<String> {
+        let relations = system::output(self.apt("apt-cache").args(["depends", metapackage]))?;
+        let mut lines = relations.lines();
+        let package = lines.find_map(|line| line.trim().strip_prefix("Depends: "));
+        package
+            .map(str::to_owned)
+            .with_context(|| format!("{metapackage} depends on nothing"))
+    }
+
     fn apt(&self, program: &str) -> Command {
         let state = self.state.display();
         let mut apt = Command::new(program);

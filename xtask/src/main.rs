@@ -1,8 +1,13 @@
 //! Development tasks for the workspace: `cargo xtask help` lists them.
 
 mod bindings;
+mod cross;
 mod debian;
+mod lab;
+mod layers;
+mod metadata;
 mod system;
+mod toolchain;
 
 use std::process::ExitCode;
 
@@ -11,20 +16,39 @@ use anyhow::{Result, bail};
 const USAGE: &str = "\
 Usage: cargo xtask TASK
 
-  bindings [--check] [--header PATH]
+  bindings [--check] [--header PATH] [--print-header]
       Regenerate perfev-sys from the kernel's header, or check that it is current.
+  layers
+      Check the crates' dependencies, and where unsafe code is allowed.
+  lab [GUEST] [FILTER] [-p PACKAGE]... [--all-tests] [--no-doc] [--nocapture]
+      Run tests on real kernels under QEMU.
+  lab run [GUEST] [--with PROGRAM]... -- PROGRAM [ARGUMENT]...
+      Run an example, a binary, a file or a busybox command in a guest.
+      Both forms take --release, --all-features, --features LIST and --timeout SECONDS.
+  lab guests
+      List the guests and what each supplies.
+  cross [TARGET]...
+      Check other platforms, and test on big-endian PowerPC.
+  msrv
+      Check the workspace with the oldest supported Rust.
 ";
 
 fn run(args: &[String]) -> Result<ExitCode> {
     let (task, rest) = args
         .split_first()
         .map_or(("help", args), |(task, rest)| (task, rest));
+    let mut own_options = args.iter().take_while(|&arg| arg != "--");
+    if task == "help" || own_options.any(|arg| arg == "--help" || arg == "-h") {
+        print!("{USAGE}");
+        return Ok(ExitCode::SUCCESS);
+    }
     match task {
         "bindings" => bindings::run(rest),
-        "help" | "--help" | "-h" => {
-            print!("{USAGE}");
-            Ok(ExitCode::SUCCESS)
-        }
+        "cross" => cross::run(rest),
+        "lab" => lab::run(rest),
+        "layers" | "msrv" if !rest.is_empty() => bail!("`{task}` takes no arguments"),
+        "layers" => layers::run(),
+        "msrv" => cross::minimum_rust(),
         other => bail!("there is no task `{other}`\n\n{USAGE}"),
     }
 }

@@ -18,11 +18,53 @@ pub fn workspace() -> PathBuf {
 }
 
 /// The cargo that started this task, in the workspace.
-#[cfg_attr(feature = "bindgen", allow(dead_code))]
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(workspace());
+    in_workspace(&mut cargo);
     cargo
+}
+
+/// Makes a cargo command run as if typed in the workspace, so that it reuses those builds.
+pub fn in_workspace(cargo: &mut Command) {
+    cargo.current_dir(workspace());
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+}
+
+/// Runs a command on the user's terminal.
+pub fn run(command: &mut Command) -> Result<()> {
+    let status = command
+        .status()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    ensure!(
+        status.success(),
+        "{:?} failed ({status})",
+        command.get_program()
+    );
+    Ok(())
+}
+
+/// Every file under `directory`, build output and hidden files excepted.
+pub fn files_under(directory: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name == "target" || name.to_string_lossy().starts_with('.') {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            files.extend(files_under(&entry.path())?);
+        } else if entry.path().is_file() {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
 }
 
 /// Where `program` is on `PATH`.
