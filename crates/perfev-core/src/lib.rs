@@ -1,1 +1,52 @@
-//! Perf descriptors and rings.
+//! Safe, minimal access to Linux's `perf_event_open`.
+//!
+//! ```
+//! use perfev_core::{Attr, Descriptor, Reach, Scope};
+//! # perfev_testkit::require!(perfev_testkit::Need::PerfEvents);
+//!
+//! let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+//! attr.set_disabled(true).set_exclude_kernel(true);
+//! let faults = Descriptor::open(&attr, Scope::this_thread(), None)?;
+//!
+//! faults.enable(Reach::Event)?;
+//! std::hint::black_box(vec![1u8; 1 << 20]);
+//! faults.disable(Reach::Event)?;
+//!
+//! let mut count = [0];
+//! faults.read(&mut count)?;
+//! assert!(count[0] > 0);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! This crate sends what you set and returns the kernel's errno. It knows nothing of record
+//! bodies, sysfs or event names: `perfev-record` decodes the first, and `perfev` handles the rest.
+//! Outside Linux and Android it compiles, and opening fails with
+//! [`Unsupported`](std::io::ErrorKind::Unsupported).
+//!
+//! # After `fork`
+//!
+//! A forked child inherits descriptors but not perf mappings. Whoever calls the unsafe `fork` must
+//! not use a [`Ring`], [`OverwriteRing`] or [`UserPage`] in the child. Dropping them there is fine.
+
+mod attr;
+mod error;
+mod fd;
+mod map;
+mod os;
+mod overwrite;
+mod poll;
+mod ring;
+mod scope;
+mod spawn;
+mod user_page;
+
+pub use attr::Attr;
+pub use error::{OpenError, OpenStep};
+pub use fd::{Descriptor, Reach, disable_owned_events, enable_owned_events};
+pub use map::{RingSize, page_size};
+pub use overwrite::OverwriteRing;
+pub use poll::{Poller, Readiness, Stopper};
+pub use ring::{Batch, FramingError, Records, Ring};
+pub use scope::{Scope, current_thread_id};
+pub use spawn::HeldChild;
+pub use user_page::{UserPage, UserReading};

@@ -1,0 +1,219 @@
+use std::ffi::{c_int, c_ulong, c_void};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::Arc;
+
+use memmap2::MmapOptions;
+use perfev_sys::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+
+use super::Access;
+use crate::poll::Readiness;
+use crate::scope::{Scope, Who};
+
+pub(crate) type Fd = OwnedFd;
+pub(crate) type Map = memmap2::MmapRaw;
+
+#[inline]
+fn checked(result: c_int) -> io::Result<c_int> {
+    if result < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(result)
+}
+
+/// # Safety
+///
+/// `result` comes from a call that returns a new descriptor or fails.
+unsafe fn owned(result: c_int) -> io::Result<Fd> {
+    let fd = checked(result)?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+#[inline]
+pub(crate) fn raw(fd: &Fd) -> c_int {
+    fd.as_raw_fd()
+}
+
+/// A number above `c_int::MAX` would turn negative, and -1 means "all".
+fn id_argument(id: u32, errno: c_int) -> io::Result<c_int> {
+    c_int::try_from(id).map_err(|_| io::Error::from_raw_os_error(errno))
+}
+
+pub(crate) fn open(
+    attr: &mut perf_event_attr,
+    scope: Scope,
+    leader: Option<&Fd>,
+) -> io::Result<Fd> {
+    let (pid, flags) = match scope.who {
+        Who::Thread(tid) => (id_argument(tid, libc::ESRCH)?, 0),
+        Who::Everything => (-1, 0),
+        Who::Cgroup(directory) => (File::as_raw_fd(directory), PERF_FLAG_PID_CGROUP),
+    };
+    let cpu = scope
+        .cpu
+        .map_or(Ok(-1), |cpu| id_argument(cpu, libc::EINVAL))?;
+    let flags = (flags | PERF_FLAG_FD_CLOEXEC) as c_ulong;
+    attr.size = size_of::<perf_event_attr>() as u32;
+    let attr: *mut perf_event_attr = attr;
+    // SAFETY: the kernel reads `size` bytes of the attr and writes only `size`. It checks any
+    // address inside the attr itself, and only reads from it. The call returns a new descriptor.
+    unsafe {
+        let leader = leader.map_or(-1, raw);
+        owned(libc::syscall(libc::SYS_perf_event_open, attr, pid, cpu, leader, flags) as c_int)
+    }
+}
+
+/// # Safety
+///
+/// `argument` is what `request` expects: an integer, or a pointer to enough valid memory.
+#[inline]
+pub(crate) unsafe fn ioctl(fd: &Fd, request: u32, argument: *mut c_void) -> io::Result<()> {
+    // SAFETY: the caller matches the argument to the request.
+    checked(unsafe { libc::ioctl(raw(fd), request as _, argument) }).map(drop)
+}
+
+#[inline]
+pub(crate) fn read(fd: &Fd, words: &mut [u64]) -> io::Result<usize> {
+    // SAFETY: the buffer is writable for the length given, and any bits are a valid `u64`.
+    let bytes = unsafe { libc::read(raw(fd), words.as_mut_ptr().cast(), size_of_val(words)) };
+    usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
+}
+
+pub(crate) fn map(fd: &Fd, offset: usize, len: usize, access: Access) -> io::Result<Map> {
+    let mut options = MmapOptions::new();
+    options.offset(offset as u64).len(len);
+    match access {
+        Access::ReadOnly => options.map_raw_read_only(fd),
+        Access::ReadWrite => options.map_raw(fd),
+    }
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: takes no pointer.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub(crate) fn switch_owned_events(on: bool) -> io::Result<()> {
+    // From linux/prctl.h; libc lacks them on Android.
+    const DISABLE: c_int = 31;
+    const ENABLE: c_int = 32;
+    let zero: c_ulong = 0;
+    // SAFETY: takes no pointer.
+    checked(unsafe { libc::prctl(if on { ENABLE } else { DISABLE }, zero, zero, zero, zero) })
+        .map(drop)
+}
+
+pub(crate) fn epoll_create() -> io::Result<Fd> {
+    // SAFETY: takes no pointer, and returns a new descriptor.
+    unsafe { owned(libc::epoll_create1(libc::EPOLL_CLOEXEC)) }
+}
+
+/// Watches `fd` under `token`, or without one stops watching it.
+pub(crate) fn epoll_watch(epoll: &Fd, fd: &Fd, token: Option<u64>) -> io::Result<()> {
+    let operation = token.map_or(libc::EPOLL_CTL_DEL, |_| libc::EPOLL_CTL_ADD);
+    let mut event = libc::epoll_event {
+        events: libc::EPOLLIN as u32,
+        u64: token.unwrap_or(0),
+    };
+    // SAFETY: the event outlives the call.
+    checked(unsafe { libc::epoll_ctl(raw(epoll), operation, raw(fd), &raw mut event) }).map(drop)
+}
+
+pub(crate) fn epoll_wait(
+    epoll: &Fd,
+    milliseconds: c_int,
+    report: &mut dyn FnMut(u64, Readiness),
+) -> io::Result<usize> {
+    const CAPACITY: usize = 64;
+    let mut events = [libc::epoll_event { events: 0, u64: 0 }; CAPACITY];
+    // SAFETY: the array holds the number of events given.
+    let count = checked(unsafe {
+        libc::epoll_wait(
+            raw(epoll),
+            events.as_mut_ptr(),
+            CAPACITY as c_int,
+            milliseconds,
+        )
+    })? as usize;
+    for event in &events[..count] {
+        let readiness = match event.events as c_int {
+            bits if bits & libc::EPOLLERR != 0 => Readiness::Failed,
+            bits if bits & libc::EPOLLHUP != 0 => Readiness::HungUp,
+            _ => Readiness::Readable,
+        };
+        report(event.u64, readiness);
+    }
+    Ok(count)
+}
+
+pub(crate) fn eventfd_create() -> io::Result<Fd> {
+    // SAFETY: takes no pointer, and returns a new descriptor.
+    unsafe { owned(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK)) }
+}
+
+pub(crate) fn eventfd_raise(fd: &Fd) {
+    let one = 1u64.to_ne_bytes();
+    // The write fails only if the count is about to overflow, and then it is raised already.
+    // SAFETY: the buffer is readable for the length given.
+    unsafe { libc::write(raw(fd), one.as_ptr().cast(), one.len()) };
+}
+
+/// The parent's end of the socket on which a child waits before `exec`.
+#[derive(Clone, Debug)]
+pub(crate) struct Gate(Arc<UnixStream>);
+
+impl Gate {
+    /// Makes `command`'s child send its pid, then wait for one byte.
+    pub(crate) fn install(command: &mut Command) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let our_fd = ours.as_raw_fd();
+        let wait = move || {
+            // SAFETY: this is the child's copy of the parent's end, which the child never uses or
+            // drops. Without it, the child sees the end of the stream when the parent dies.
+            unsafe { libc::close(our_fd) };
+            let pid = std::process::id().to_ne_bytes();
+            let mut socket = &theirs;
+            if socket.write_all(&pid).is_err() || socket.read_exact(&mut [0]).is_err() {
+                // SAFETY: `_exit` runs no handler.
+                unsafe { libc::_exit(127) };
+            }
+            Ok(())
+        };
+        // SAFETY: the closure neither allocates nor locks. It calls only close, getpid, send, recv
+        // and _exit, which are async-signal-safe.
+        unsafe { command.pre_exec(wait) };
+        Ok(Self(Arc::new(ours)))
+    }
+
+    pub(crate) fn child_pid(&self) -> io::Result<u32> {
+        let mut pid = [0; 4];
+        (&*self.0).read_exact(&mut pid)?;
+        Ok(u32::from_ne_bytes(pid))
+    }
+
+    /// Lets the child go on. If it is dead already, its exit status tells.
+    pub(crate) fn open(&self) {
+        let _ = (&*self.0).write_all(&[0]);
+    }
+
+    /// Ends any wait at either end, whoever else has inherited the socket.
+    pub(crate) fn close(&self) {
+        let _ = self.0.shutdown(Shutdown::Both);
+    }
+}
+
+pub(crate) fn kill(pid: u32) {
+    // SAFETY: takes no pointer.
+    unsafe { libc::kill(pid as libc::pid_t, libc::SIGKILL) };
+}

@@ -1,0 +1,90 @@
+//! Reading a hardware counter without a system call.
+
+mod cpu;
+mod protocol;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
+use std::marker::PhantomData;
+
+use cpu::ThisCpu;
+use protocol::Page;
+
+use crate::map::Mapping;
+use crate::os::Access;
+use crate::{Attr, Descriptor, OpenError, OpenStep, Scope, page_size};
+
+/// The control page of an event on the calling thread, which says how to read its counter with
+/// `rdpmc` on x86-64 or `mrs` on aarch64.
+///
+/// Those instructions read the current CPU, so the page cannot leave its thread:
+///
+/// ```compile_fail,E0277
+/// fn send(page: perfev_core::UserPage) {
+///     std::thread::spawn(move || page.count());
+/// }
+/// ```
+///
+/// On aarch64 the attr must ask for access, with bit 1 of `config1`. On a machine with several
+/// kinds of core, pin the thread to one kind: if it moves in mid-read, the counter may not exist
+/// there, and the process gets a fatal signal.
+#[derive(Debug)]
+pub struct UserPage {
+    map: Mapping,
+    this_thread_only: PhantomData<*const ()>,
+}
+
+/// A count with its times, as `read(2)` would give them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct UserReading {
+    /// The count.
+    pub count: u64,
+    /// Nanoseconds for which the event was enabled.
+    pub time_enabled: u64,
+    /// Nanoseconds for which it was on the PMU.
+    pub time_running: u64,
+}
+
+impl UserPage {
+    /// Opens an event on the calling thread and maps its control page.
+    ///
+    /// # Errors
+    ///
+    /// The kernel's. `inherit` is refused, since children's counts would be missing.
+    pub fn open(attr: &Attr, leader: Option<&Descriptor>) -> Result<(Self, Descriptor), OpenError> {
+        if attr.inherit() {
+            return Err(OpenError::invalid(
+                OpenStep::Open,
+                "user-space reads cannot inherit",
+            ));
+        }
+        let descriptor = Descriptor::open(attr, Scope::this_thread(), leader)?;
+        let map = Mapping::new(&descriptor, 0, page_size(), Access::ReadOnly)?;
+        Ok((
+            Self {
+                map,
+                this_thread_only: PhantomData,
+            },
+            descriptor,
+        ))
+    }
+
+    /// The count, and for how many nanoseconds the event was enabled but not on the PMU.
+    ///
+    /// `None` means that only `read(2)` can tell: the event is off the PMU at the moment, is no
+    /// hardware event, or this machine does not allow the instruction.
+    #[inline]
+    #[must_use]
+    pub fn count(&self) -> Option<(u64, u64)> {
+        Page::new(&self.map).count(&ThisCpu)
+    }
+
+    /// The count with current times. Besides where [`count`](Self::count) gives `None`, so does
+    /// this where the kernel offers no way to turn the CPU's clock into its own.
+    #[inline]
+    #[must_use]
+    pub fn reading(&self) -> Option<UserReading> {
+        Page::new(&self.map).reading(&ThisCpu)
+    }
+}

@@ -1,0 +1,107 @@
+//! The seqlock and the arithmetic, which all architectures share.
+
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use perfev_sys::bits::page::{CAP_USER_RDPMC, CAP_USER_TIME, CAP_USER_TIME_SHORT};
+use perfev_sys::perf_event_mmap_page;
+
+use super::UserReading;
+use crate::map::Mapping;
+
+/// The registers that a read needs.
+pub(super) trait Cpu {
+    /// The counter's bits, or `None` if there is no instruction for it.
+    ///
+    /// # Safety
+    ///
+    /// The kernel has named this counter in a page of the calling thread; others trap.
+    unsafe fn counter(&self, number: u32) -> Option<u64>;
+
+    fn cycles(&self) -> u64;
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Page<'a>(&'a Mapping);
+
+macro_rules! load {
+    ($page:expr, $field:ident) => {{
+        let page = $page.0.as_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: a mapping is page-aligned and at least a page long, which holds the struct.
+        unsafe { (&raw const (*page).$field).read_volatile() }
+    }};
+}
+
+impl<'a> Page<'a> {
+    #[inline]
+    pub(super) fn new(map: &'a Mapping) -> Self {
+        Self(map)
+    }
+
+    #[inline]
+    pub(super) fn count(self, cpu: &impl Cpu) -> Option<(u64, u64)> {
+        self.consistent(|| {
+            // While the event is on the PMU both times advance, so their gap needs no clock.
+            let missed = load!(self, time_enabled).saturating_sub(load!(self, time_running));
+            Some((self.live_count(cpu)?, missed))
+        })
+    }
+
+    #[inline]
+    pub(super) fn reading(self, cpu: &impl Cpu) -> Option<UserReading> {
+        self.consistent(|| {
+            let count = self.live_count(cpu)?;
+            let elapsed = self.time_since_update(cpu)?;
+            Some(UserReading {
+                count,
+                time_enabled: load!(self, time_enabled).wrapping_add(elapsed),
+                time_running: load!(self, time_running).wrapping_add(elapsed),
+            })
+        })
+    }
+
+    /// Repeats `read` until the kernel has not changed the page meanwhile.
+    #[inline]
+    fn consistent<T>(self, read: impl Fn() -> Option<T>) -> Option<T> {
+        // The kernel's `perf_event_update_userpage` changes a running event's page on the CPU
+        // that runs it, which is ours, so only the compiler could reorder these loads.
+        loop {
+            let lock = load!(self, lock);
+            compiler_fence(Ordering::SeqCst);
+            let value = read()?;
+            compiler_fence(Ordering::SeqCst);
+            if load!(self, lock) == lock {
+                return Some(value);
+            }
+        }
+    }
+
+    #[inline]
+    fn live_count(self, cpu: &impl Cpu) -> Option<u64> {
+        if !CAP_USER_RDPMC.is_set(load!(self, capabilities)) {
+            return None;
+        }
+        let number = load!(self, index).checked_sub(1)?;
+        // SAFETY: the number comes from the page, which only its event's thread can reach.
+        let bits = unsafe { cpu.counter(number) }?;
+        // The counter runs up towards its overflow, so its bits are a negative number.
+        let unused = 64u32.wrapping_sub(load!(self, pmc_width).into());
+        let counter = (bits.wrapping_shl(unused) as i64).wrapping_shr(unused);
+        Some(load!(self, offset).wrapping_add(counter) as u64)
+    }
+
+    #[inline]
+    fn time_since_update(self, cpu: &impl Cpu) -> Option<u64> {
+        let capabilities = load!(self, capabilities);
+        if !CAP_USER_TIME.is_set(capabilities) {
+            return None;
+        }
+        let mut cycles = cpu.cycles();
+        if CAP_USER_TIME_SHORT.is_set(capabilities) {
+            let base = load!(self, time_cycles);
+            cycles = base.wrapping_add(cycles.wrapping_sub(base) & load!(self, time_mask));
+        }
+        let product = u128::from(cycles) * u128::from(load!(self, time_mult));
+        let nanoseconds = (product >> (load!(self, time_shift) % 64)) as u64;
+        Some(load!(self, time_offset).wrapping_add(nanoseconds))
+    }
+}
