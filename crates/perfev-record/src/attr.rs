@@ -1,0 +1,314 @@
+//! An event's attr, as it was stored.
+
+use core::mem::offset_of;
+
+use perfev_sys::perf_event_attr;
+
+use crate::cursor::Wire;
+use crate::describe::{Describe, Out, Value};
+use crate::error::Cause;
+use crate::{AttrFlag, Endian, ParseError, ReadFormat, SampleBranchFlag, SampleFlag};
+
+/// Every size that a kernel release has given the attr.
+const PUBLISHED_SIZES: [usize; 11] = [64, 72, 80, 96, 104, 112, 120, 128, 136, 144, 176];
+const SMALLEST: usize = PUBLISHED_SIZES[0];
+
+/// The position and width of `precise_ip`, the one field among the flags with several bits.
+pub(crate) const PRECISE_IP: (u32, u32) = (15, 2);
+
+/// The offset of each field.
+pub(crate) mod at {
+    pub(crate) const TYPE: usize = 0;
+    pub(crate) const SIZE: usize = 4;
+    pub(crate) const CONFIG: usize = 8;
+    pub(crate) const PERIOD: usize = 16;
+    pub(crate) const SAMPLE_TYPE: usize = 24;
+    pub(crate) const READ_FORMAT: usize = 32;
+    pub(crate) const FLAGS: usize = 40;
+    pub(crate) const WAKEUP: usize = 48;
+    pub(crate) const BP_TYPE: usize = 52;
+    pub(crate) const CONFIG1: usize = 56;
+    pub(crate) const CONFIG2: usize = 64;
+    pub(crate) const BRANCH_SAMPLE_TYPE: usize = 72;
+    pub(crate) const REGS_USER: usize = 80;
+    pub(crate) const STACK_USER: usize = 88;
+    pub(crate) const CLOCKID: usize = 92;
+    pub(crate) const REGS_INTR: usize = 96;
+    pub(crate) const AUX_WATERMARK: usize = 104;
+    pub(crate) const MAX_STACK: usize = 108;
+    pub(crate) const AUX_SAMPLE_SIZE: usize = 112;
+    pub(crate) const AUX_ACTION: usize = 116;
+    pub(crate) const SIG_DATA: usize = 120;
+    pub(crate) const CONFIG3: usize = 128;
+    pub(crate) const CONFIG4: usize = 136;
+    pub(crate) const SIMD: usize = 144;
+}
+
+const _: () = assert!(
+    size_of::<perf_event_attr>() == PUBLISHED_SIZES[PUBLISHED_SIZES.len() - 1]
+        && offset_of!(perf_event_attr, config4) == at::CONFIG4,
+    "the attr has grown: add its new fields here"
+);
+
+/// A read-only view of a `perf_event_attr` of any size and byte order.
+///
+/// Fields that the stored attr is too old to have read as zero, as they do for the kernel.
+#[derive(Clone, Copy)]
+pub struct AttrView<'a>(Wire<'a>);
+
+impl<'a> AttrView<'a> {
+    /// Views the attr at the start of `bytes`. It ends where its own size field says, or with
+    /// `bytes` if that is sooner.
+    ///
+    /// # Errors
+    ///
+    /// If either is less than 64 bytes, the size of the first attr.
+    pub fn new(bytes: &'a [u8], endian: Endian) -> Result<Self, ParseError> {
+        if bytes.len() < SMALLEST {
+            return Err(ParseError::new(Cause::CutAttr, bytes.len() as u64));
+        }
+        let size = Self(Wire::new(bytes, endian)).size();
+        if (size as usize) < SMALLEST {
+            return Err(ParseError::new(Cause::AttrSize, size.into()));
+        }
+        Ok(Self(Wire::new(bytes.get(..size as usize).unwrap_or(bytes), endian)))
+    }
+
+    fn flag_word(&self) -> u64 {
+        self.0.endian.bitfields_to_little(self.0.u64(at::FLAGS), &[PRECISE_IP])
+    }
+
+    fn has(&self, flag: AttrFlag) -> bool {
+        self.flags().contains(flag)
+    }
+
+    /// The attr's bytes.
+    #[must_use]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.0.bytes
+    }
+
+    /// Their order.
+    #[must_use]
+    pub fn endian(&self) -> Endian {
+        self.0.endian
+    }
+
+    /// The size that the attr states; a stored zero means 64.
+    #[must_use]
+    pub fn size(&self) -> u32 {
+        match self.0.u32(at::SIZE) { 0 => SMALLEST as u32, size => size }
+    }
+
+    /// The smallest size of any kernel release that holds all of this attr's settings.
+    #[must_use]
+    pub fn min_size(&self) -> u32 {
+        let used = self.0.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+let published = PUBLISHED_SIZES.into_iter().find(|&size| size >= used);
+published.unwrap_or(self.0.bytes.len()) as u32
+    }
+
+    /// The PMU's number: 0 for hardware, 1 for software, 2 for tracepoints, and so on.
+    #[must_use]
+    pub fn event_type(&self) -> u32 {
+        self.0.u32(at::TYPE)
+    }
+
+    /// The event within its PMU.
+    #[must_use]
+    pub fn config(&self) -> u64 {
+        self.0.u64(at::CONFIG)
+    }
+
+    /// More of the event's definition; a breakpoint's address.
+    #[must_use]
+    pub fn config1(&self) -> u64 {
+        self.0.u64(at::CONFIG1)
+    }
+
+    /// More of the event's definition; a breakpoint's length, or a probe's offset.
+    #[must_use]
+    pub fn config2(&self) -> u64 {
+        self.0.u64(at::CONFIG2)
+    }
+
+    /// More of the event's definition.
+    #[must_use]
+    pub fn config3(&self) -> u64 {
+        self.0.u64(at::CONFIG3)
+    }
+
+    /// More of the event's definition.
+    #[must_use]
+    pub fn config4(&self) -> u64 {
+        self.0.u64(at::CONFIG4)
+    }
+
+    /// The events per sample, if the event samples with a fixed period.
+    #[must_use]
+    pub fn sample_period(&self) -> Option<u64> {
+        Some(self.0.u64(at::PERIOD)).filter(|&period| period != 0 && !self.has(AttrFlag::FREQ))
+    }
+
+    /// The samples per second, if the event samples by frequency.
+    #[must_use]
+    pub fn sample_frequency(&self) -> Option<u64> {
+        self.has(AttrFlag::FREQ).then(|| self.0.u64(at::PERIOD))
+    }
+
+    /// The fields of each sample.
+    #[must_use]
+    pub fn sample_type(&self) -> SampleFlag {
+        SampleFlag::from_bits_retain(self.0.u64(at::SAMPLE_TYPE))
+    }
+
+    /// What is read besides the count.
+    #[must_use]
+    pub fn read_format(&self) -> ReadFormat {
+        ReadFormat::from_bits_retain(self.0.u64(at::READ_FORMAT))
+    }
+
+    /// Which branches are recorded.
+    #[must_use]
+    pub fn branch_sample_type(&self) -> SampleBranchFlag {
+        SampleBranchFlag::from_bits_retain(self.0.u64(at::BRANCH_SAMPLE_TYPE))
+    }
+
+    /// The one-bit options.
+    #[must_use]
+    pub fn flags(&self) -> AttrFlag {
+        AttrFlag::from_bits_retain(self.flag_word() & !(3 << PRECISE_IP.0))
+    }
+
+    /// How little skid was demanded, from 0 (any) to 3 (none).
+    #[must_use]
+    pub fn precise_ip(&self) -> u8 {
+        ((self.flag_word() >> PRECISE_IP.0) & 3) as u8
+    }
+
+    /// The samples between wakeups, unless wakeups go by bytes.
+    #[must_use]
+    pub fn wakeup_events(&self) -> Option<u32> {
+        (!self.has(AttrFlag::WATERMARK)).then(|| self.0.u32(at::WAKEUP))
+    }
+
+    /// The bytes between wakeups, if wakeups go by bytes.
+    #[must_use]
+    pub fn wakeup_watermark(&self) -> Option<u32> {
+        self.has(AttrFlag::WATERMARK).then(|| self.0.u32(at::WAKEUP))
+    }
+
+    /// The accesses that a breakpoint watches.
+    #[must_use]
+    pub fn bp_type(&self) -> u32 {
+        self.0.u32(at::BP_TYPE)
+    }
+
+    /// The `CLOCK_*` number of the timestamps, unless they are the scheduler's.
+    #[must_use]
+    pub fn clockid(&self) -> Option<i32> {
+        self.has(AttrFlag::USE_CLOCKID).then(|| self.0.u32(at::CLOCKID) as i32)
+    }
+
+    /// The mask of user registers to sample.
+    #[must_use]
+    pub fn sample_regs_user(&self) -> u64 {
+        self.0.u64(at::REGS_USER)
+    }
+
+    /// The mask of registers to sample at the interrupt.
+    #[must_use]
+    pub fn sample_regs_intr(&self) -> u64 {
+        self.0.u64(at::REGS_INTR)
+    }
+
+    /// The bytes of user stack to copy.
+    #[must_use]
+    pub fn sample_stack_user(&self) -> u32 {
+        self.0.u32(at::STACK_USER)
+    }
+
+    /// The limit on a call chain's frames; zero for the system's.
+    #[must_use]
+    pub fn sample_max_stack(&self) -> u16 {
+        self.0.u16(at::MAX_STACK)
+    }
+
+    /// The AUX bytes between wakeups.
+    #[must_use]
+    pub fn aux_watermark(&self) -> u32 {
+        self.0.u32(at::AUX_WATERMARK)
+    }
+
+    /// The AUX bytes to copy into each sample.
+    #[must_use]
+    pub fn aux_sample_size(&self) -> u32 {
+        self.0.u32(at::AUX_SAMPLE_SIZE)
+    }
+
+    /// Bit 0: tracing starts paused. Bits 1 and 2: an overflow pauses or resumes it.
+    #[must_use]
+    pub fn aux_action(&self) -> u32 {
+        let stored = self.0.u32(at::AUX_ACTION);
+match self.0.endian { Endian::Little => stored, Endian::Big => stored.reverse_bits() }
+    }
+
+    /// The value that comes with each `SIGTRAP`.
+    #[must_use]
+    pub fn sig_data(&self) -> u64 {
+        self.0.u64(at::SIG_DATA)
+    }
+}
+
+impl Describe for AttrView<'_> {
+    fn describe(&self, out: &mut Out<'_>) {
+        out.uint("type", self.event_type());
+        out.uint("size", self.size());
+        out.put("config", Value::Hex(self.config()));
+        out.optional("sample_period", self.sample_period());
+        out.optional("sample_frequency", self.sample_frequency());
+        out.put("sample_type", Value::List(&self.sample_type()));
+        out.put("read_format", Value::List(&self.read_format()));
+        out.put("flags", Value::List(&self.flags()));
+        if !self.branch_sample_type().is_empty() {
+            out.put("branch_sample_type", Value::List(&self.branch_sample_type()));
+        }
+        if let Some(clock) = self.clockid() {
+            out.put("clockid", Value::Int(clock.into()));
+        }
+        let masks = [
+            ("config1", self.config1()),
+            ("config2", self.config2()),
+            ("config3", self.config3()),
+            ("config4", self.config4()),
+            ("sample_regs_user", self.sample_regs_user()),
+            ("sample_regs_intr", self.sample_regs_intr()),
+            ("sig_data", self.sig_data()),
+            ("sample_simd_pred_reg_intr", self.0.u32(at::SIMD + 8).into()),
+            ("sample_simd_pred_reg_user", self.0.u32(at::SIMD + 12).into()),
+            ("sample_simd_vec_reg_intr", self.0.u64(at::SIMD + 16)),
+            ("sample_simd_vec_reg_user", self.0.u64(at::SIMD + 24)),
+        ];
+        for (key, value) in masks {
+            out.hex(key, (value != 0).then_some(value));
+        }
+        let numbers = [
+            ("precise_ip", self.precise_ip().into()),
+            ("wakeup_events", self.wakeup_events().unwrap_or(0)),
+            ("wakeup_watermark", self.wakeup_watermark().unwrap_or(0)),
+            ("bp_type", self.bp_type()),
+            ("sample_stack_user", self.sample_stack_user()),
+            ("sample_max_stack", self.sample_max_stack().into()),
+            ("aux_watermark", self.aux_watermark()),
+            ("aux_sample_size", self.aux_sample_size()),
+            ("aux_action", self.aux_action()),
+            ("sample_simd_regs_enabled", self.0.u16(at::SIMD).into()),
+            ("sample_simd_pred_reg_qwords", self.0.u16(at::SIMD + 2).into()),
+            ("sample_simd_vec_reg_qwords", self.0.u16(at::SIMD + 4).into()),
+        ];
+        for (key, value) in numbers {
+            out.optional(key, (value != 0).then_some(value));
+        }
+    }
+}
+described!(Map: AttrView<'_>);
