@@ -2,6 +2,7 @@
 
 use core::mem::offset_of;
 
+use perfev_sys::bits::{self, ByteOrder};
 use perfev_sys::perf_event_attr;
 
 use crate::cursor::Wire;
@@ -12,9 +13,6 @@ use crate::{AttrFlag, Endian, ParseError, ReadFormat, SampleBranchFlag, SampleFl
 /// Every size that a kernel release has given the attr.
 const PUBLISHED_SIZES: [usize; 11] = [64, 72, 80, 96, 104, 112, 120, 128, 136, 144, 176];
 const SMALLEST: usize = PUBLISHED_SIZES[0];
-
-/// The position and width of `precise_ip`, the one field among the flags with several bits.
-pub(crate) const PRECISE_IP: (u32, u32) = (15, 2);
 
 /// The offset of each field.
 pub(crate) mod at {
@@ -71,11 +69,16 @@ impl<'a> AttrView<'a> {
         if (size as usize) < SMALLEST {
             return Err(ParseError::new(Cause::AttrSize, size.into()));
         }
-        Ok(Self(Wire::new(bytes.get(..size as usize).unwrap_or(bytes), endian)))
+        Ok(Self(Wire::new(
+            bytes.get(..size as usize).unwrap_or(bytes),
+            endian,
+        )))
     }
 
     fn flag_word(&self) -> u64 {
-        self.0.endian.bitfields_to_little(self.0.u64(at::FLAGS), &[PRECISE_IP])
+        self.0
+            .endian
+            .move_bitfields(self.0.u64(at::FLAGS), Endian::Little, bits::attr::ALL)
     }
 
     fn has(&self, flag: AttrFlag) -> bool {
@@ -97,15 +100,23 @@ impl<'a> AttrView<'a> {
     /// The size that the attr states; a stored zero means 64.
     #[must_use]
     pub fn size(&self) -> u32 {
-        match self.0.u32(at::SIZE) { 0 => SMALLEST as u32, size => size }
+        match self.0.u32(at::SIZE) {
+            0 => SMALLEST as u32,
+            size => size,
+        }
     }
 
     /// The smallest size of any kernel release that holds all of this attr's settings.
     #[must_use]
     pub fn min_size(&self) -> u32 {
-        let used = self.0.bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-let published = PUBLISHED_SIZES.into_iter().find(|&size| size >= used);
-published.unwrap_or(self.0.bytes.len()) as u32
+        let used = self
+            .0
+            .bytes
+            .iter()
+            .rposition(|&byte| byte != 0)
+            .map_or(0, |last| last + 1);
+        let published = PUBLISHED_SIZES.into_iter().find(|&size| size >= used);
+        published.unwrap_or(self.0.bytes.len()) as u32
     }
 
     /// The PMU's number: 0 for hardware, 1 for software, 2 for tracepoints, and so on.
@@ -177,13 +188,15 @@ published.unwrap_or(self.0.bytes.len()) as u32
     /// The one-bit options.
     #[must_use]
     pub fn flags(&self) -> AttrFlag {
-        AttrFlag::from_bits_retain(self.flag_word() & !(3 << PRECISE_IP.0))
+        AttrFlag::from_bits_retain(
+            self.flag_word() & !bits::attr::PRECISE_IP.mask_in(ByteOrder::Little),
+        )
     }
 
     /// How little skid was demanded, from 0 (any) to 3 (none).
     #[must_use]
     pub fn precise_ip(&self) -> u8 {
-        ((self.flag_word() >> PRECISE_IP.0) & 3) as u8
+        bits::attr::PRECISE_IP.get_in(self.flag_word(), ByteOrder::Little) as u8
     }
 
     /// The samples between wakeups, unless wakeups go by bytes.
@@ -195,7 +208,8 @@ published.unwrap_or(self.0.bytes.len()) as u32
     /// The bytes between wakeups, if wakeups go by bytes.
     #[must_use]
     pub fn wakeup_watermark(&self) -> Option<u32> {
-        self.has(AttrFlag::WATERMARK).then(|| self.0.u32(at::WAKEUP))
+        self.has(AttrFlag::WATERMARK)
+            .then(|| self.0.u32(at::WAKEUP))
     }
 
     /// The accesses that a breakpoint watches.
@@ -207,7 +221,8 @@ published.unwrap_or(self.0.bytes.len()) as u32
     /// The `CLOCK_*` number of the timestamps, unless they are the scheduler's.
     #[must_use]
     pub fn clockid(&self) -> Option<i32> {
-        self.has(AttrFlag::USE_CLOCKID).then(|| self.0.u32(at::CLOCKID) as i32)
+        self.has(AttrFlag::USE_CLOCKID)
+            .then(|| self.0.u32(at::CLOCKID) as i32)
     }
 
     /// The mask of user registers to sample.
@@ -250,7 +265,10 @@ published.unwrap_or(self.0.bytes.len()) as u32
     #[must_use]
     pub fn aux_action(&self) -> u32 {
         let stored = self.0.u32(at::AUX_ACTION);
-match self.0.endian { Endian::Little => stored, Endian::Big => stored.reverse_bits() }
+        match self.0.endian {
+            Endian::Little => stored,
+            Endian::Big => stored.reverse_bits(),
+        }
     }
 
     /// The value that comes with each `SIGTRAP`.
@@ -271,7 +289,10 @@ impl Describe for AttrView<'_> {
         out.put("read_format", Value::List(&self.read_format()));
         out.put("flags", Value::List(&self.flags()));
         if !self.branch_sample_type().is_empty() {
-            out.put("branch_sample_type", Value::List(&self.branch_sample_type()));
+            out.put(
+                "branch_sample_type",
+                Value::List(&self.branch_sample_type()),
+            );
         }
         if let Some(clock) = self.clockid() {
             out.put("clockid", Value::Int(clock.into()));
@@ -285,7 +306,10 @@ impl Describe for AttrView<'_> {
             ("sample_regs_intr", self.sample_regs_intr()),
             ("sig_data", self.sig_data()),
             ("sample_simd_pred_reg_intr", self.0.u32(at::SIMD + 8).into()),
-            ("sample_simd_pred_reg_user", self.0.u32(at::SIMD + 12).into()),
+            (
+                "sample_simd_pred_reg_user",
+                self.0.u32(at::SIMD + 12).into(),
+            ),
             ("sample_simd_vec_reg_intr", self.0.u64(at::SIMD + 16)),
             ("sample_simd_vec_reg_user", self.0.u64(at::SIMD + 24)),
         ];
@@ -303,8 +327,14 @@ impl Describe for AttrView<'_> {
             ("aux_sample_size", self.aux_sample_size()),
             ("aux_action", self.aux_action()),
             ("sample_simd_regs_enabled", self.0.u16(at::SIMD).into()),
-            ("sample_simd_pred_reg_qwords", self.0.u16(at::SIMD + 2).into()),
-            ("sample_simd_vec_reg_qwords", self.0.u16(at::SIMD + 4).into()),
+            (
+                "sample_simd_pred_reg_qwords",
+                self.0.u16(at::SIMD + 2).into(),
+            ),
+            (
+                "sample_simd_vec_reg_qwords",
+                self.0.u16(at::SIMD + 4).into(),
+            ),
         ];
         for (key, value) in numbers {
             out.optional(key, (value != 0).then_some(value));

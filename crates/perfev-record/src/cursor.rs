@@ -95,7 +95,11 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     pub(crate) fn words(&mut self, count: u64) -> Option<&'a [[u8; 8]]> {
-        let words = self.rest.as_chunks().0.get(..usize::try_from(count).ok()?)?;
+        let words = self
+            .rest
+            .as_chunks()
+            .0
+            .get(..usize::try_from(count).ok()?)?;
         self.rest = self.rest.get(words.len() * 8..)?;
         Some(words)
     }

@@ -1,5 +1,6 @@
 //! Byte order, chosen at run time.
 
+use perfev_sys::bits::{ByteOrder, Field};
 use zerocopy::byteorder::{BE, LE, U16, U32, U64};
 
 /// The byte order of the machine that wrote the records.
@@ -37,7 +38,11 @@ macro_rules! conversions {
 
 impl Endian {
     /// This machine's order, which is that of live ring buffers.
-    pub const NATIVE: Self = if cfg!(target_endian = "big") { Self::Big } else { Self::Little };
+    pub const NATIVE: Self = if cfg!(target_endian = "big") {
+        Self::Big
+    } else {
+        Self::Little
+    };
 
     /// The other order.
     #[inline]
@@ -61,33 +66,26 @@ impl Endian {
         (self.u32([a, b, c, d]), self.u32([e, f, g, h]))
     }
 
-    /// Converts between a stored word of C bitfields and the little-endian positions of the same
-    /// fields. Big-endian compilers allocate from the top bit down, but each field keeps its own
-    /// bit order. `wide` lists the position and width of the fields of more than one bit.
+    /// Moves a word's C bitfields from where this order's compilers put them to where those of
+    /// `to` do. Bits outside `fields` are taken for one-bit flags that a newer kernel added.
     #[inline]
-    pub(crate) fn bitfields_to_little(self, stored: u64, wide: &[(u32, u32)]) -> u64 {
-        match self {
-            Self::Little => stored,
-            Self::Big => mirror_fields(stored.reverse_bits(), wide),
+    pub(crate) fn move_bitfields(self, word: u64, to: Self, fields: &[(&str, Field)]) -> u64 {
+        if self == to {
+            return word;
         }
+        fields
+            .iter()
+            .fold(word.reverse_bits(), |moved, (_, field)| {
+                field.set_in(moved, field.get_in(word, self.order()), to.order())
+            })
     }
 
-    /// The inverse of [`Self::bitfields_to_little`].
-    #[cfg(feature = "alloc")]
-    pub(crate) fn bitfields_from_little(self, little: u64, wide: &[(u32, u32)]) -> u64 {
+    fn order(self) -> ByteOrder {
         match self {
-            Self::Little => little,
-            Self::Big => mirror_fields(little, wide).reverse_bits(),
+            Self::Little => ByteOrder::Little,
+            Self::Big => ByteOrder::Big,
         }
     }
-}
-
-fn mirror_fields(word: u64, fields: &[(u32, u32)]) -> u64 {
-    fields.iter().fold(word, |word, &(shift, width)| {
-        let mask = (1 << width) - 1;
-        let mirrored = ((word >> shift) & mask).reverse_bits() >> (64 - width);
-        (word & !(mask << shift)) | (mirrored << shift)
-    })
 }
 
 #[cfg(feature = "serde")]

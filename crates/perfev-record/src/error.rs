@@ -98,7 +98,11 @@ impl ParseError {
     #[inline(always)]
     pub(crate) fn in_record(kind: RecordKind, cause: Cause, number: u64) -> Self {
         crate::error::unlikely();
-        Self { cause, record: kind.0, number }
+        Self {
+            cause,
+            record: kind.0,
+            number,
+        }
     }
 
     #[inline(always)]
@@ -169,7 +173,10 @@ impl fmt::Display for ParseError {
                 part.name()
             ),
             Cause::BuildIdLength => {
-                write!(f, "a build id has at most 20 bytes, not {n}; the record is damaged")
+                write!(
+                    f,
+                    "a build id has at most 20 bytes, not {n}; the record is damaged"
+                )
             }
             Cause::SampleBits => write!(f, "unknown sample_type bits {n:#x}; {NEWER}"),
             Cause::ReadBits => write!(f, "unknown read_format bits {n:#x}; {NEWER}"),
@@ -187,7 +194,9 @@ impl fmt::Display for ParseError {
             ),
             #[cfg(feature = "alloc")]
             Cause::NoEvents => f.write_str("no event's attr is known yet, so it has no layout"),
-            Cause::ByteOrder => f.write_str("it was framed in one byte order and parsed in another"),
+            Cause::ByteOrder => {
+                f.write_str("it was framed in one byte order and parsed in another")
+            }
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The bit sets of an attr.
 
 use perfev_sys as sys;
+use perfev_sys::bits::ByteOrder::Little;
+use perfev_sys::bits::attr;
 
 flag_set! {
     /// The fields that each sample carries: the attr's `sample_type`.
@@ -126,80 +128,80 @@ flag_set! {
     /// An attr's one-bit options, at the positions that they have on a little-endian machine.
     AttrFlag(u64) {
         /// The event starts disabled.
-        DISABLED = 1_u64 << 0,
+        DISABLED = attr::DISABLED.mask_in(Little),
         /// New threads and children get a copy of the event.
-        INHERIT = 1_u64 << 1,
+        INHERIT = attr::INHERIT.mask_in(Little),
         /// The event is never time-shared.
-        PINNED = 1_u64 << 2,
+        PINNED = attr::PINNED.mask_in(Little),
         /// The event's group has the PMU to itself.
-        EXCLUSIVE = 1_u64 << 3,
+        EXCLUSIVE = attr::EXCLUSIVE.mask_in(Little),
         /// User mode is not counted.
-        EXCLUDE_USER = 1_u64 << 4,
+        EXCLUDE_USER = attr::EXCLUDE_USER.mask_in(Little),
         /// The kernel is not counted.
-        EXCLUDE_KERNEL = 1_u64 << 5,
+        EXCLUDE_KERNEL = attr::EXCLUDE_KERNEL.mask_in(Little),
         /// The hypervisor is not counted.
-        EXCLUDE_HV = 1_u64 << 6,
+        EXCLUDE_HV = attr::EXCLUDE_HV.mask_in(Little),
         /// The idle task is not counted.
-        EXCLUDE_IDLE = 1_u64 << 7,
+        EXCLUDE_IDLE = attr::EXCLUDE_IDLE.mask_in(Little),
         /// Executable mappings are reported.
-        MMAP = 1_u64 << 8,
+        MMAP = attr::MMAP.mask_in(Little),
         /// Changes of thread name are reported.
-        COMM = 1_u64 << 9,
+        COMM = attr::COMM.mask_in(Little),
         /// The period is adjusted to reach a frequency.
-        FREQ = 1_u64 << 10,
+        FREQ = attr::FREQ.mask_in(Little),
         /// Inherited copies report their counts on exit.
-        INHERIT_STAT = 1_u64 << 11,
+        INHERIT_STAT = attr::INHERIT_STAT.mask_in(Little),
         /// The next exec enables the event.
-        ENABLE_ON_EXEC = 1_u64 << 12,
+        ENABLE_ON_EXEC = attr::ENABLE_ON_EXEC.mask_in(Little),
         /// Forks and exits are reported.
-        TASK = 1_u64 << 13,
+        TASK = attr::TASK.mask_in(Little),
         /// Wakeups go by bytes, not by samples.
-        WATERMARK = 1_u64 << 14,
+        WATERMARK = attr::WATERMARK.mask_in(Little),
         /// Mappings that are not executable are reported.
-        MMAP_DATA = 1_u64 << 17,
+        MMAP_DATA = attr::MMAP_DATA.mask_in(Little),
         /// Side records end with a [`SampleId`](crate::SampleId).
-        SAMPLE_ID_ALL = 1_u64 << 18,
+        SAMPLE_ID_ALL = attr::SAMPLE_ID_ALL.mask_in(Little),
         /// The host is not counted.
-        EXCLUDE_HOST = 1_u64 << 19,
+        EXCLUDE_HOST = attr::EXCLUDE_HOST.mask_in(Little),
         /// Guests are not counted.
-        EXCLUDE_GUEST = 1_u64 << 20,
+        EXCLUDE_GUEST = attr::EXCLUDE_GUEST.mask_in(Little),
         /// Call chains leave out kernel frames.
-        EXCLUDE_CALLCHAIN_KERNEL = 1_u64 << 21,
+        EXCLUDE_CALLCHAIN_KERNEL = attr::EXCLUDE_CALLCHAIN_KERNEL.mask_in(Little),
         /// Call chains leave out user frames.
-        EXCLUDE_CALLCHAIN_USER = 1_u64 << 22,
+        EXCLUDE_CALLCHAIN_USER = attr::EXCLUDE_CALLCHAIN_USER.mask_in(Little),
         /// Mappings are reported with their file's identity.
-        MMAP2 = 1_u64 << 23,
+        MMAP2 = attr::MMAP2.mask_in(Little),
         /// Changes of name say whether an exec caused them.
-        COMM_EXEC = 1_u64 << 24,
+        COMM_EXEC = attr::COMM_EXEC.mask_in(Little),
         /// Timestamps come from a chosen clock.
-        USE_CLOCKID = 1_u64 << 25,
+        USE_CLOCKID = attr::USE_CLOCKID.mask_in(Little),
         /// Context switches are reported.
-        CONTEXT_SWITCH = 1_u64 << 26,
+        CONTEXT_SWITCH = attr::CONTEXT_SWITCH.mask_in(Little),
         /// The ring is written from its end to its start.
-        WRITE_BACKWARD = 1_u64 << 27,
+        WRITE_BACKWARD = attr::WRITE_BACKWARD.mask_in(Little),
         /// New tasks' namespaces are reported.
-        NAMESPACES = 1_u64 << 28,
+        NAMESPACES = attr::NAMESPACES.mask_in(Little),
         /// Kernel symbols that come and go are reported.
-        KSYMBOL = 1_u64 << 29,
+        KSYMBOL = attr::KSYMBOL.mask_in(Little),
         /// Loads and unloads of BPF programs are reported.
-        BPF_EVENT = 1_u64 << 30,
+        BPF_EVENT = attr::BPF_EVENT.mask_in(Little),
         /// Samples go to the group leader's AUX area.
-        AUX_OUTPUT = 1_u64 << 31,
+        AUX_OUTPUT = attr::AUX_OUTPUT.mask_in(Little),
         /// New cgroups are reported.
-        CGROUP = 1_u64 << 32,
+        CGROUP = attr::CGROUP.mask_in(Little),
         /// Changes to kernel code are reported.
-        TEXT_POKE = 1_u64 << 33,
+        TEXT_POKE = attr::TEXT_POKE.mask_in(Little),
         /// Mappings carry a build id instead of an inode.
-        BUILD_ID = 1_u64 << 34,
+        BUILD_ID = attr::BUILD_ID.mask_in(Little),
         /// Only threads inherit the event.
-        INHERIT_THREAD = 1_u64 << 35,
+        INHERIT_THREAD = attr::INHERIT_THREAD.mask_in(Little),
         /// An exec removes the event.
-        REMOVE_ON_EXEC = 1_u64 << 36,
+        REMOVE_ON_EXEC = attr::REMOVE_ON_EXEC.mask_in(Little),
         /// Each overflow sends `SIGTRAP`.
-        SIGTRAP = 1_u64 << 37,
+        SIGTRAP = attr::SIGTRAP.mask_in(Little),
         /// User call chains are taken on return to user mode.
-        DEFER_CALLCHAIN = 1_u64 << 38,
+        DEFER_CALLCHAIN = attr::DEFER_CALLCHAIN.mask_in(Little),
         /// Deferred call chains are reported.
-        DEFER_OUTPUT = 1_u64 << 39,
+        DEFER_OUTPUT = attr::DEFER_OUTPUT.mask_in(Little),
     }
 }

@@ -46,7 +46,10 @@ pub(crate) struct Slot {
 impl Slot {
     fn new(index: Option<u32>, endian: Endian) -> Self {
         let when = |order| index.filter(|_| endian == order).unwrap_or(NEVER);
-        Self { native: when(Endian::NATIVE), swapped: when(Endian::NATIVE.swapped()) }
+        Self {
+            native: when(Endian::NATIVE),
+            swapped: when(Endian::NATIVE.swapped()),
+        }
     }
 
     #[inline(always)]
@@ -84,7 +87,9 @@ impl TrailerSlot {
     #[inline(always)]
     pub(crate) fn word(self, record: &[u8]) -> Option<[u8; 8]> {
         let body = record.get(RawRecord::HEADER_SIZE..)?;
-        body.get(body.len().checked_sub(self.0 as usize)?..)?.first_chunk().copied()
+        body.get(body.len().checked_sub(self.0 as usize)?..)?
+            .first_chunk()
+            .copied()
     }
 }
 
@@ -121,7 +126,10 @@ pub(crate) struct RegisterSet {
 
 impl RegisterSet {
     fn new(mask: u64) -> Self {
-        Self { mask, count: mask.count_ones() as u8 }
+        Self {
+            mask,
+            count: mask.count_ones() as u8,
+        }
     }
 }
 
@@ -168,10 +176,18 @@ impl Layout {
             fixed_period: attr.sample_period(),
             regs_user: RegisterSet::new(attr.sample_regs_user()),
             regs_intr: RegisterSet::new(attr.sample_regs_intr()),
-            plain_size: if after_head.is_empty() { head.size } else { NEVER },
+            plain_size: if after_head.is_empty() {
+                head.size
+            } else {
+                NEVER
+            },
             lone_callchain: if lone_callchain { head.size / 8 } else { NEVER },
             head,
-            trailer: Trailer::new(if sample_id_all { fields } else { SampleFlag::empty() }),
+            trailer: Trailer::new(if sample_id_all {
+                fields
+            } else {
+                SampleFlag::empty()
+            }),
         })
     }
 
@@ -208,7 +224,11 @@ impl Layout {
     /// The call chain's entries, in the common case that finding them takes no search.
     #[inline(always)]
     pub(crate) fn lone_callchain<'a>(&self, record: &'a [u8]) -> Option<&'a [[u8; 8]]> {
-        let (count, rest) = record.as_chunks().0.get(self.lone_callchain as usize..)?.split_first()?;
+        let (count, rest) = record
+            .as_chunks()
+            .0
+            .get(self.lone_callchain as usize..)?
+            .split_first()?;
         rest.get(..usize::try_from(u64::from_ne_bytes(*count)).ok()?)
     }
 
@@ -314,7 +334,9 @@ fn check_formats(attr: &AttrView<'_>) -> Result<(), ParseError> {
 /// The index of `field` among those of `order` that are in `present`.
 fn position(order: &[SampleFlag], present: SampleFlag, field: SampleFlag) -> Option<u32> {
     let mut stored = order.iter().filter(|&&flag| present.contains(flag));
-    stored.position(|&flag| flag == field).map(|index| index as u32)
+    stored
+        .position(|&flag| flag == field)
+        .map(|index| index as u32)
 }
 
 fn count(order: &[SampleFlag], present: SampleFlag) -> u32 {
@@ -323,12 +345,21 @@ fn count(order: &[SampleFlag], present: SampleFlag) -> u32 {
 
 /// The field that holds the event's id; `IDENTIFIER` is in the same place for every event.
 fn id_field(present: SampleFlag) -> SampleFlag {
-    if present.contains(SampleFlag::IDENTIFIER) { SampleFlag::IDENTIFIER } else { SampleFlag::ID }
+    if present.contains(SampleFlag::IDENTIFIER) {
+        SampleFlag::IDENTIFIER
+    } else {
+        SampleFlag::ID
+    }
 }
 
 impl Head {
     fn new(present: SampleFlag, endian: Endian) -> Self {
-        let slot = |field| Slot::new(position(&HEAD_FIELDS, present, field).map(|i| i + 1), endian);
+        let slot = |field| {
+            Slot::new(
+                position(&HEAD_FIELDS, present, field).map(|i| i + 1),
+                endian,
+            )
+        };
         Self {
             ip: slot(SampleFlag::IP),
             task: slot(SampleFlag::TID),

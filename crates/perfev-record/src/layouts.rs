@@ -127,7 +127,9 @@ impl Layouts {
     #[inline]
     #[must_use]
     pub fn index_of_id(&self, id: u64) -> Option<usize> {
-        self.ids.cached(id).or_else(|| self.ids.all.get(&id).copied())
+        self.ids
+            .cached(id)
+            .or_else(|| self.ids.all.get(&id).copied())
     }
 
     /// The index and layout of the event that wrote a record.
@@ -164,7 +166,8 @@ impl Layouts {
         let raw = RawRecord::framed(bytes, endian);
         for place in self.id_places() {
             let index = place.id(raw).and_then(|id| self.index_of_id(id));
-            if let Some(index) = index.filter(|&index| self.events[index].id(raw) == place.id(raw)) {
+            if let Some(index) = index.filter(|&index| self.events[index].id(raw) == place.id(raw))
+            {
                 return Ok(index);
             }
         }
@@ -178,7 +181,9 @@ impl Layouts {
     }
 
     fn id_places(&self) -> impl Iterator<Item = &Layout> {
-        [0].iter().chain(&self.other_id_places).filter_map(|&index| self.get(index))
+        [0].iter()
+            .chain(&self.other_id_places)
+            .filter_map(|&index| self.get(index))
     }
 
     /// Decodes a record with its own event's layout, and gives that event's index too.
@@ -196,7 +201,11 @@ impl Layouts {
     #[inline]
     #[must_use]
     pub fn time(&self, raw: RawRecord<'_>) -> Option<u64> {
-        let layout = if self.times_differ { self.find(raw).ok()?.1 } else { self.get(0)? };
+        let layout = if self.times_differ {
+            self.find(raw).ok()?.1
+        } else {
+            self.get(0)?
+        };
         layout.time(raw)
     }
 }

@@ -57,7 +57,7 @@ macro_rules! flag_set {
             $(#[$doc])*
             #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
             pub struct $name: $repr {
-                $($(#[$($item_doc)*])* const $item = $crate::macros::widen!($value, $repr);)*
+                $($(#[$($item_doc)*])* const $item = $value as $repr;)*
             }
         }
 
@@ -81,14 +81,6 @@ macro_rules! flag_set {
         }
     };
 }
-
-/// The header's constants come in whichever integer type C gave them.
-macro_rules! widen {
-    ($value:expr, $repr:ty) => {
-        $value as $repr
-    };
-}
-pub(crate) use widen;
 
 /// Derives `Debug` and `Serialize` from a type's `Describe`.
 macro_rules! described {

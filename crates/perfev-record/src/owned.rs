@@ -50,7 +50,11 @@ impl OwnedRecord {
     /// As [`RawRecord::new`] and [`Layout::parse`].
     pub fn new(bytes: Bytes, layout: Arc<Layout>) -> Result<Self, ParseError> {
         let sections = sections(&layout.parse(RawRecord::new(&bytes, layout.endian())?)?);
-        Ok(Self { bytes, layout, sections })
+        Ok(Self {
+            bytes,
+            layout,
+            sections,
+        })
     }
 
     /// Cuts the first record off `buffer` without copying it.
@@ -60,7 +64,10 @@ impl OwnedRecord {
     /// As [`RawRecord::split_first`], which leaves the buffer as it was; and as [`Layout::parse`],
     /// after which the buffer starts at the next record.
     pub fn split_from(buffer: &mut Bytes, layout: &Arc<Layout>) -> Result<Self, ParseError> {
-        let size = RawRecord::split_first(buffer, layout.endian())?.0.bytes().len();
+        let size = RawRecord::split_first(buffer, layout.endian())?
+            .0
+            .bytes()
+            .len();
         Self::new(buffer.split_to(size), Arc::clone(layout))
     }
 
@@ -70,7 +77,9 @@ impl OwnedRecord {
     pub fn record(&self) -> Record<'_> {
         let raw = self.raw();
         match raw.kind() {
-            RecordKind::SAMPLE => Record::Sample(Sample::new(&self.bytes, &self.layout, self.sections)),
+            RecordKind::SAMPLE => {
+                Record::Sample(Sample::new(&self.bytes, &self.layout, self.sections))
+            }
             _ => Record::side(raw, &self.layout),
         }
     }
@@ -105,7 +114,11 @@ impl Record<'_> {
         let layout = self.either(
             |sample| sample.layout().clone(),
             |trailer| trailer.0.layout.clone(),
-            |raw| AttrBuilder::new(0, 0).layout(raw.endian()).expect("a blank attr is valid"),
+            |raw| {
+                AttrBuilder::new(0, 0)
+                    .layout(raw.endian())
+                    .expect("a blank attr is valid")
+            },
         );
         OwnedRecord {
             bytes: Bytes::copy_from_slice(self.raw().bytes()),
@@ -122,7 +135,10 @@ impl Layouts {
     ///
     /// As [`RawRecord::new`] and [`Self::parse`].
     pub fn parse_owned(&self, bytes: Bytes) -> Result<(usize, OwnedRecord), ParseError> {
-        let shared = |index| self.shared(index).ok_or_else(|| ParseError::new(Cause::NoEvents, 0));
+        let shared = |index| {
+            self.shared(index)
+                .ok_or_else(|| ParseError::new(Cause::NoEvents, 0))
+        };
         let (index, _) = self.find(RawRecord::new(&bytes, shared(0)?.endian())?)?;
         Ok((index, OwnedRecord::new(bytes, Arc::clone(shared(index)?))?))
     }

@@ -89,17 +89,15 @@ open_enum! {
 pub(crate) mod misc {
     use perfev_sys as sys;
 
-    use crate::macros::widen;
-
-    pub(crate) const CPUMODE_MASK: u16 = widen!(sys::PERF_RECORD_MISC_CPUMODE_MASK, u16);
-    pub(crate) const PROC_MAP_PARSE_TIMEOUT: u16 = widen!(sys::PERF_RECORD_MISC_PROC_MAP_PARSE_TIMEOUT, u16);
-    pub(crate) const MMAP_DATA: u16 = widen!(sys::PERF_RECORD_MISC_MMAP_DATA, u16);
-    pub(crate) const MMAP_BUILD_ID: u16 = widen!(sys::PERF_RECORD_MISC_MMAP_BUILD_ID, u16);
-    pub(crate) const COMM_EXEC: u16 = widen!(sys::PERF_RECORD_MISC_COMM_EXEC, u16);
-    pub(crate) const FORK_EXEC: u16 = widen!(sys::PERF_RECORD_MISC_FORK_EXEC, u16);
-    pub(crate) const SWITCH_OUT: u16 = widen!(sys::PERF_RECORD_MISC_SWITCH_OUT, u16);
-    pub(crate) const SWITCH_OUT_PREEMPT: u16 = widen!(sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT, u16);
-    pub(crate) const EXACT_IP: u16 = widen!(sys::PERF_RECORD_MISC_EXACT_IP, u16);
+    pub(crate) const CPUMODE_MASK: u16 = sys::PERF_RECORD_MISC_CPUMODE_MASK;
+    pub(crate) const PROC_MAP_PARSE_TIMEOUT: u16 = sys::PERF_RECORD_MISC_PROC_MAP_PARSE_TIMEOUT;
+    pub(crate) const MMAP_DATA: u16 = sys::PERF_RECORD_MISC_MMAP_DATA;
+    pub(crate) const MMAP_BUILD_ID: u16 = sys::PERF_RECORD_MISC_MMAP_BUILD_ID;
+    pub(crate) const COMM_EXEC: u16 = sys::PERF_RECORD_MISC_COMM_EXEC;
+    pub(crate) const FORK_EXEC: u16 = sys::PERF_RECORD_MISC_FORK_EXEC;
+    pub(crate) const SWITCH_OUT: u16 = sys::PERF_RECORD_MISC_SWITCH_OUT;
+    pub(crate) const SWITCH_OUT_PREEMPT: u16 = sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+    pub(crate) const EXACT_IP: u16 = sys::PERF_RECORD_MISC_EXACT_IP;
 }
 
 /// One whole record whose header has been read. [`Layout::parse`](crate::Layout::parse) decodes the rest.
@@ -123,7 +121,11 @@ impl<'a> RawRecord<'a> {
     pub fn new(bytes: &'a [u8], endian: Endian) -> Result<Self, ParseError> {
         let (kind, size) = read_header(bytes, endian)?;
         if size == bytes.len() {
-            Ok(Self { bytes, kind, endian })
+            Ok(Self {
+                bytes,
+                kind,
+                endian,
+            })
         } else {
             Err(size_error(kind, size, bytes.len()))
         }
@@ -139,9 +141,14 @@ impl<'a> RawRecord<'a> {
     pub fn split_first(buffer: &'a [u8], endian: Endian) -> Result<(Self, &'a [u8]), ParseError> {
         let (kind, size) = read_header(buffer, endian)?;
         match buffer.split_at_checked(size) {
-            Some((bytes, rest)) if size >= Self::HEADER_SIZE => {
-                Ok((Self { bytes, kind, endian }, rest))
-            }
+            Some((bytes, rest)) if size >= Self::HEADER_SIZE => Ok((
+                Self {
+                    bytes,
+                    kind,
+                    endian,
+                },
+                rest,
+            )),
             _ => Err(size_error(kind, size, buffer.len())),
         }
     }
@@ -150,7 +157,11 @@ impl<'a> RawRecord<'a> {
     #[inline]
     pub(crate) fn framed(bytes: &'a [u8], endian: Endian) -> Self {
         let kind = RecordKind(Wire::new(bytes, endian).u32(0));
-        Self { bytes, kind, endian }
+        Self {
+            bytes,
+            kind,
+            endian,
+        }
     }
 
     /// The record's type.
@@ -199,9 +210,10 @@ impl<'a> RawRecord<'a> {
 #[inline(always)]
 fn read_header(bytes: &[u8], endian: Endian) -> Result<(RecordKind, usize), ParseError> {
     match bytes.first_chunk() {
-        Some(&[a, b, c, d, _, _, g, h]) => {
-            Ok((RecordKind(endian.u32([a, b, c, d])), endian.u16([g, h]).into()))
-        }
+        Some(&[a, b, c, d, _, _, g, h]) => Ok((
+            RecordKind(endian.u32([a, b, c, d])),
+            endian.u16([g, h]).into(),
+        )),
         None => Err(ParseError::new(Cause::CutHeader, bytes.len() as u64)),
     }
 }
@@ -232,14 +244,22 @@ impl<'a> RawRecords<'a> {
     /// Iterates over `buffer`, which starts with a record's header.
     #[inline]
     pub fn new(buffer: &'a [u8], endian: Endian) -> Self {
-        Self { rest: buffer, abandoned: &[], endian }
+        Self {
+            rest: buffer,
+            abandoned: &[],
+            endian,
+        }
     }
 
     /// The bytes that have not been yielded. After an error, they start at the faulty record.
     #[inline]
     #[must_use]
     pub fn rest(&self) -> &'a [u8] {
-        if self.abandoned.is_empty() { self.rest } else { self.abandoned }
+        if self.abandoned.is_empty() {
+            self.rest
+        } else {
+            self.abandoned
+        }
     }
 }
 

@@ -11,7 +11,9 @@ impl ReadFormat {
     #[must_use]
     pub const fn size(self, events: usize) -> usize {
         let words = if self.contains(Self::GROUP) {
-            events.saturating_mul(self.value_words()).saturating_add(1 + self.time_words())
+            events
+                .saturating_mul(self.value_words())
+                .saturating_add(1 + self.time_words())
         } else {
             self.value_words() + self.time_words()
         };
@@ -60,8 +62,12 @@ pub struct ReadValues<'a> {
 }
 
 impl<'a> ReadValues<'a> {
-    pub(crate) const EMPTY: Self =
-        Self { words: &[], len: 0, format: ReadFormat::GROUP, endian: Endian::NATIVE };
+    pub(crate) const EMPTY: Self = Self {
+        words: &[],
+        len: 0,
+        format: ReadFormat::GROUP,
+        endian: Endian::NATIVE,
+    };
 
     /// Decodes what `read(2)` returned for an event opened with `format`. Excess bytes are ignored.
     ///
@@ -78,22 +84,34 @@ impl<'a> ReadValues<'a> {
     #[inline]
     pub(crate) fn read(cursor: &mut Cursor<'a>, format: ReadFormat) -> Option<Self> {
         let mut ahead = *cursor;
-        let len =
-            if format.contains(ReadFormat::GROUP) { usize::try_from(ahead.u64()?).ok()? } else { 1 };
+        let len = if format.contains(ReadFormat::GROUP) {
+            usize::try_from(ahead.u64()?).ok()?
+        } else {
+            1
+        };
         let words = cursor.words(format.size(len) as u64 / 8)?;
-        Some(Self { words, len, format, endian: cursor.endian() })
+        Some(Self {
+            words,
+            len,
+            format,
+            endian: cursor.endian(),
+        })
     }
 
     #[inline(always)]
     fn word(&self, index: usize) -> u64 {
-        self.words.get(index).map_or(0, |word| self.endian.u64(*word))
+        self.words
+            .get(index)
+            .map_or(0, |word| self.endian.u64(*word))
     }
 
     /// The nanoseconds for which the events were enabled.
     #[inline]
     #[must_use]
     pub fn time_enabled(&self) -> Option<u64> {
-        self.format.contains(ReadFormat::TOTAL_TIME_ENABLED).then(|| self.word(1))
+        self.format
+            .contains(ReadFormat::TOTAL_TIME_ENABLED)
+            .then(|| self.word(1))
     }
 
     /// The nanoseconds for which the events were counting.
@@ -134,7 +152,9 @@ impl<'a> ReadValues<'a> {
 
     /// Every event's value, the leader's first.
     #[inline]
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = ReadValue> + ExactSizeIterator + Clone + use<'a> {
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = ReadValue> + ExactSizeIterator + Clone + use<'a> {
         let values = *self;
         (0..self.len).map(move |index| values.entry(index))
     }
@@ -152,7 +172,10 @@ impl<'a> ReadValues<'a> {
         ReadValue {
             value: self.word(value),
             id: has_id.then(|| self.word(extras)),
-            lost: self.format.contains(ReadFormat::LOST).then(|| self.word(extras + usize::from(has_id))),
+            lost: self
+                .format
+                .contains(ReadFormat::LOST)
+                .then(|| self.word(extras + usize::from(has_id))),
         }
     }
 }

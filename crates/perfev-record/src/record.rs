@@ -1,7 +1,11 @@
 //! A decoded record of any type.
 
 use crate::sideband::Side;
-use crate::{Aux, AuxOutputHwId, BpfEvent, CallchainDeferred, Cgroup, Comm, CpuMode, ItraceStart, Ksymbol, Layout, Lost, LostSamples, Mmap, Namespaces, RawRecord, Read, RecordKind, Sample, SampleId, Switch, Task, TextPoke, Throttle};
+use crate::{
+    Aux, AuxOutputHwId, BpfEvent, CallchainDeferred, Cgroup, Comm, CpuMode, ItraceStart, Ksymbol,
+    Layout, Lost, LostSamples, Mmap, Namespaces, RawRecord, Read, RecordKind, Sample, SampleId,
+    Switch, Task, TextPoke, Throttle,
+};
 
 /// A record whose lengths have been checked. It borrows its bytes and its [`Layout`].
 ///
@@ -59,7 +63,10 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub(crate) fn side(raw: RawRecord<'a>, layout: &'a Layout) -> Self {
         use RecordKind as K;
-        let side = Side { bytes: raw.bytes(), layout };
+        let side = Side {
+            bytes: raw.bytes(),
+            layout,
+        };
         match raw.kind() {
             K::MMAP | K::MMAP2 => Self::Mmap(Mmap(side)),
             K::SWITCH | K::SWITCH_CPU_WIDE => Self::Switch(Switch(side)),
@@ -180,11 +187,12 @@ impl<'a> Record<'a> {
     #[inline]
     #[must_use]
     pub fn time(&self) -> Option<u64> {
-        self.either(Sample::time, |trailer| trailer.time(), |_| None).or_else(|| match self {
-            Self::Fork(view) | Self::Exit(view) => Some(view.time()),
-            Self::Throttle(view) | Self::Unthrottle(view) => Some(view.time()),
-            _ => None,
-        })
+        self.either(Sample::time, |trailer| trailer.time(), |_| None)
+            .or_else(|| match self {
+                Self::Fork(view) | Self::Exit(view) => Some(view.time()),
+                Self::Throttle(view) | Self::Unthrottle(view) => Some(view.time()),
+                _ => None,
+            })
     }
 
     /// The CPU, from the sample or the trailer.
@@ -198,20 +206,22 @@ impl<'a> Record<'a> {
     #[inline]
     #[must_use]
     pub fn id(&self) -> Option<u64> {
-        self.either(Sample::id, |trailer| trailer.id(), |_| None).or_else(|| match self {
-            Self::Lost(view) => Some(view.id()),
-            Self::Throttle(view) | Self::Unthrottle(view) => Some(view.id()),
-            _ => None,
-        })
+        self.either(Sample::id, |trailer| trailer.id(), |_| None)
+            .or_else(|| match self {
+                Self::Lost(view) => Some(view.id()),
+                Self::Throttle(view) | Self::Unthrottle(view) => Some(view.id()),
+                _ => None,
+            })
     }
 
     /// The id of the event's inherited copy, chosen as for [`Self::id`].
     #[inline]
     #[must_use]
     pub fn stream_id(&self) -> Option<u64> {
-        self.either(Sample::stream_id, |trailer| trailer.stream_id(), |_| None).or_else(|| match self {
-            Self::Throttle(view) | Self::Unthrottle(view) => Some(view.stream_id()),
-            _ => None,
-        })
+        self.either(Sample::stream_id, |trailer| trailer.stream_id(), |_| None)
+            .or_else(|| match self {
+                Self::Throttle(view) | Self::Unthrottle(view) => Some(view.stream_id()),
+                _ => None,
+            })
     }
 }

@@ -17,7 +17,10 @@ pub struct Words<'a> {
 impl<'a> Words<'a> {
     #[inline(always)]
     pub(crate) fn new(words: &'a [[u8; 8]], endian: Endian) -> Self {
-        Self { words: words.iter(), endian }
+        Self {
+            words: words.iter(),
+            endian,
+        }
     }
 }
 
@@ -43,8 +46,14 @@ impl Iterator for Words<'_> {
     #[inline]
     fn fold<B, F: FnMut(B, u64) -> B>(self, init: B, f: F) -> B {
         match self.endian {
-            Endian::Little => self.words.map(|word| u64::from_le_bytes(*word)).fold(init, f),
-            Endian::Big => self.words.map(|word| u64::from_be_bytes(*word)).fold(init, f),
+            Endian::Little => self
+                .words
+                .map(|word| u64::from_le_bytes(*word))
+                .fold(init, f),
+            Endian::Big => self
+                .words
+                .map(|word| u64::from_be_bytes(*word))
+                .fold(init, f),
         }
     }
 }

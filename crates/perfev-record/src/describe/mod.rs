@@ -94,7 +94,11 @@ impl Out<'_> {
     }
 
     pub(crate) fn maps(&mut self, key: &'static str, items: impl Iterator<Item: Describe> + Clone) {
-        self.list(key, |out| items.clone().for_each(|item| out.put("", Value::Map(&item))));
+        self.list(key, |out| {
+            items
+                .clone()
+                .for_each(|item| out.put("", Value::Map(&item)))
+        });
     }
 }
 
@@ -137,7 +141,9 @@ const MAX_SHOWN_BYTES: usize = 64;
 impl Value<'_> {
     /// Formats the value as `Debug` would a type called `name`.
     pub(crate) fn debug_as(self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self::Map(source) = self else { return fmt::Debug::fmt(&self, f) };
+        let Self::Map(source) = self else {
+            return fmt::Debug::fmt(&self, f);
+        };
         let mut fields = f.debug_struct(name);
         source.describe(&mut Out(&mut |key, value| _ = fields.field(key, &value)));
         fields.finish()
@@ -181,7 +187,11 @@ impl fmt::Display for Value<'_> {
             Self::Map(source) => {
                 f.write_str("{")?;
                 try_each(source, |key, value| {
-                    write!(f, "{}{key}={value}", core::mem::replace(&mut separator, " "))
+                    write!(
+                        f,
+                        "{}{key}={value}",
+                        core::mem::replace(&mut separator, " ")
+                    )
                 })?;
                 f.write_str("}")
             }

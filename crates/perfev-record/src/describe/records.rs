@@ -31,7 +31,10 @@ fn own_fields(record: &Record<'_>, out: &mut Out<'_>) {
         Record::Sample(sample) => sample_fields(sample, out),
         Record::Mmap(mmap) => mmap_fields(mmap, out),
         Record::Switch(switch) => {
-            out.put("direction", Value::Label(&if switch.is_out() { "out" } else { "in" }));
+            out.put(
+                "direction",
+                Value::Label(&if switch.is_out() { "out" } else { "in" }),
+            );
             if switch.is_out() {
                 out.put("preempted", Value::Bool(switch.is_preempted()));
             }
@@ -84,7 +87,10 @@ fn own_fields(record: &Record<'_>, out: &mut Out<'_>) {
             out.put("cookie", Value::Hex(deferred.cookie()));
             out.put("callchain", Value::List(&deferred.callchain()));
         }
-        Record::Throttle(_) | Record::Unthrottle(_) | Record::ItraceStart(_) | Record::Unknown(_) => {}
+        Record::Throttle(_)
+        | Record::Unthrottle(_)
+        | Record::ItraceStart(_)
+        | Record::Unknown(_) => {}
     }
 }
 

@@ -2,8 +2,10 @@
 
 use alloc::vec::Vec;
 
+use perfev_sys::bits;
+
 use super::{EncodeError, Problem};
-use crate::attr::{PRECISE_IP, at};
+use crate::attr::at;
 use crate::cursor::Wire;
 use crate::{
     AttrFlag, AttrView, Endian, Layout, ParseError, ReadFormat, SampleBranchFlag, SampleFlag,
@@ -68,12 +70,14 @@ impl AttrBuilder {
 
     /// Samples once in `period` events.
     pub fn sample_period(self, period: u64) -> Self {
-        self.change_flags(|old| old & !AttrFlag::FREQ.bits()).set(at::PERIOD, period.to_le_bytes())
+        self.change_flags(|old| old & !AttrFlag::FREQ.bits())
+            .set(at::PERIOD, period.to_le_bytes())
     }
 
     /// Samples `frequency` times a second.
     pub fn sample_frequency(self, frequency: u64) -> Self {
-        self.flags(AttrFlag::FREQ).set(at::PERIOD, frequency.to_le_bytes())
+        self.flags(AttrFlag::FREQ)
+            .set(at::PERIOD, frequency.to_le_bytes())
     }
 
     /// Sets the mask of user registers.
@@ -93,7 +97,8 @@ impl AttrBuilder {
 
     /// Takes timestamps from the clock with this `CLOCK_*` number.
     pub fn clockid(self, clock: i32) -> Self {
-        self.flags(AttrFlag::USE_CLOCKID).set(at::CLOCKID, clock.to_le_bytes())
+        self.flags(AttrFlag::USE_CLOCKID)
+            .set(at::CLOCKID, clock.to_le_bytes())
     }
 
     /// The attr's 128 bytes.
@@ -126,7 +131,10 @@ impl AttrView<'_> {
     pub fn encode(&self, endian: Endian, size: u32, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         let needed = self.min_size();
         if size < needed {
-            return Err(EncodeError(Problem::AttrSize { asked: size, needed }));
+            return Err(EncodeError(Problem::AttrSize {
+                asked: size,
+                needed,
+            }));
         }
         if endian != self.endian() && needed as usize > FIELD_WIDTHS.iter().sum() {
             return Err(EncodeError(Problem::AttrTooNew));
@@ -148,12 +156,14 @@ fn swap(attr: &mut [u8], from: Endian) {
     let to = from.swapped();
     let mut start = 0;
     for width in FIELD_WIDTHS {
-        let Some(field) = attr.get_mut(start..start + width) else { return };
+        let Some(field) = attr.get_mut(start..start + width) else {
+            return;
+        };
         let old = Wire::new(field, from);
         match start {
             at::FLAGS => {
-                let flags = from.bitfields_to_little(old.u64(0), &[PRECISE_IP]);
-                field.copy_from_slice(&to.u64_bytes(to.bitfields_from_little(flags, &[PRECISE_IP])));
+                let flags = from.move_bitfields(old.u64(0), to, bits::attr::ALL);
+                field.copy_from_slice(&to.u64_bytes(flags));
             }
             at::AUX_ACTION => field.copy_from_slice(&to.u32_bytes(old.u32(0).reverse_bits())),
             _ => field.reverse(),

@@ -64,27 +64,42 @@ impl fmt::Display for EncodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
             Problem::TooLong(kind, size) => {
-                write!(f, "a {kind} record of {size} bytes is over the format's limit of 65535")
+                write!(
+                    f,
+                    "a {kind} record of {size} bytes is over the format's limit of 65535"
+                )
             }
             Problem::NulInName => f.write_str("a name in a record cannot contain a NUL byte"),
             Problem::BuildIdLength(len) => write!(f, "a build id has at most 20 bytes, not {len}"),
             Problem::RegisterCount { given, expected } => {
-                write!(f, "{given} registers were given, but the attr's mask selects {expected}")
+                write!(
+                    f,
+                    "{given} registers were given, but the attr's mask selects {expected}"
+                )
             }
             Problem::RegisterShape => f.write_str(
                 "registers need a 32- or 64-bit ABI, and vector registers must all be of one size",
             ),
             Problem::ValueCount(given) => {
-                write!(f, "{given} counter values were given, but the read format lacks GROUP")
+                write!(
+                    f,
+                    "{given} counter values were given, but the read format lacks GROUP"
+                )
             }
             Problem::AttrSize { asked, needed } => {
-                write!(f, "the attr's settings need {needed} bytes, and do not fit in {asked}")
+                write!(
+                    f,
+                    "the attr's settings need {needed} bytes, and do not fit in {asked}"
+                )
             }
             Problem::AttrTooNew => {
                 f.write_str("the attr uses unknown fields, so its byte order cannot be changed")
             }
             Problem::UnknownKind(kind) => {
-                write!(f, "records of type {kind} are unknown, so their byte order cannot be changed")
+                write!(
+                    f,
+                    "records of type {kind} are unknown, so their byte order cannot be changed"
+                )
             }
         }
     }
@@ -119,9 +134,20 @@ struct Origin {
 impl<'a> Encoder<'a> {
     /// An encoder that appends to `out`.
     pub fn new(layout: &'a Layout, out: &'a mut Vec<u8>) -> Self {
-        let origin =
-            Origin { pid: 0, tid: 0, time: 0, cpu: 0, id: 0, stream_id: 0, cpu_mode: CpuMode::USER };
-        Self { layout, out, origin }
+        let origin = Origin {
+            pid: 0,
+            tid: 0,
+            time: 0,
+            cpu: 0,
+            id: 0,
+            stream_id: 0,
+            cpu_mode: CpuMode::USER,
+        };
+        Self {
+            layout,
+            out,
+            origin,
+        }
     }
 
     /// Sets the process and the thread.
@@ -168,8 +194,16 @@ impl<'a> Encoder<'a> {
         body: impl FnOnce(&mut Writer<'_>) -> Result<(), Problem>,
     ) -> Result<(), EncodeError> {
         let (start, endian) = (self.out.len(), self.layout.endian());
-        let mut writer = Writer { out: self.out, start, endian, origin: self.origin };
-        writer.u32(kind.0).u16(misc | u16::from(self.origin.cpu_mode.0 & 7)).u16(0);
+        let mut writer = Writer {
+            out: self.out,
+            start,
+            endian,
+            origin: self.origin,
+        };
+        writer
+            .u32(kind.0)
+            .u16(misc | u16::from(self.origin.cpu_mode.0 & 7))
+            .u16(0);
         let size = body(&mut writer).and_then(|()| {
             writer.pad();
             if kind != RecordKind::SAMPLE && self.layout.sample_id_all() {

@@ -1,12 +1,16 @@
 //! Writes samples.
 
+use perfev_sys::bits;
+
 use super::{EncodeError, Encoder, Problem, Writer};
 use crate::layout::{HEAD_FIELDS, RegisterSet};
 use crate::raw::misc;
-use crate::sample::branch::WIDE_FLAGS;
 use crate::sample::registers::ABI_SIMD;
 use crate::sample::sections::{ACCESS_FIELDS, PLACE_FIELDS};
-use crate::{Branch, Layout, ReadFormat, ReadValue, RecordKind, RegisterAbi, SampleBranchFlag, SampleFlag};
+use crate::{
+    Branch, Endian, Layout, ReadFormat, ReadValue, RecordKind, RegisterAbi, SampleBranchFlag,
+    SampleFlag,
+};
 
 /// The contents of a sample, besides what the [`Encoder`] keeps.
 ///
@@ -99,7 +103,11 @@ impl<'a> SampleFields<'a> {
 
     /// Sets the counter values and their times.
     pub fn read(mut self, enabled: u64, running: u64, values: &'a [ReadValue]) -> Self {
-        self.read = Values { enabled, running, values };
+        self.read = Values {
+            enabled,
+            running,
+            values,
+        };
         self
     }
 
@@ -141,7 +149,9 @@ impl<'a> SampleFields<'a> {
             self.read.write(writer, layout.read_format())?;
         }
         if has(SampleFlag::CALLCHAIN) {
-            writer.u64(self.callchain.len() as u64).words(self.callchain);
+            writer
+                .u64(self.callchain.len() as u64)
+                .words(self.callchain);
         }
         if has(SampleFlag::RAW) {
             let size = (self.raw_data.len() + 4).next_multiple_of(8) - 4;
@@ -157,18 +167,33 @@ impl<'a> SampleFields<'a> {
             self.write_stack(writer)?;
         }
         let access = [self.weight, self.data_source, self.transaction];
-        for (_, value) in ACCESS_FIELDS.into_iter().zip(access).filter(|&(field, _)| has(field)) {
+        for (_, value) in ACCESS_FIELDS
+            .into_iter()
+            .zip(access)
+            .filter(|&(field, _)| has(field))
+        {
             writer.u64(value);
         }
         if has(SampleFlag::REGS_INTR) {
             self.regs_intr.write(writer, layout.regs_intr)?;
         }
-        let place = [self.phys_addr, self.cgroup, self.data_page_size, self.code_page_size];
-        for (_, value) in PLACE_FIELDS.into_iter().zip(place).filter(|&(field, _)| has(field)) {
+        let place = [
+            self.phys_addr,
+            self.cgroup,
+            self.data_page_size,
+            self.code_page_size,
+        ];
+        for (_, value) in PLACE_FIELDS
+            .into_iter()
+            .zip(place)
+            .filter(|&(field, _)| has(field))
+        {
             writer.u64(value);
         }
         if has(SampleFlag::AUX) {
-            writer.u64(self.aux.len().next_multiple_of(8) as u64).bytes(self.aux);
+            writer
+                .u64(self.aux.len().next_multiple_of(8) as u64)
+                .bytes(self.aux);
         }
         Ok(())
     }
@@ -179,7 +204,8 @@ impl<'a> SampleFields<'a> {
             writer.u64(self.hardware_index);
         }
         for branch in self.branch_stack {
-            let flags = writer.endian.bitfields_from_little(branch.flag_bits(), WIDE_FLAGS);
+            let flags =
+                Endian::Little.move_bitfields(branch.flag_bits(), writer.endian, bits::branch::ALL);
             writer.words(&[branch.from(), branch.to(), flags]);
         }
         if format.contains(SampleBranchFlag::COUNTERS) {
@@ -198,7 +224,10 @@ impl<'a> SampleFields<'a> {
         let room = room.next_multiple_of(8);
         writer.u64(room as u64);
         if room != 0 {
-            writer.bytes(self.stack_user).zeros(room - used).u64(used as u64);
+            writer
+                .bytes(self.stack_user)
+                .zeros(room - used)
+                .u64(used as u64);
         }
         Ok(())
     }
@@ -246,9 +275,14 @@ impl RegisterValues<'_> {
             _ => return Err(Problem::RegisterShape),
         };
         if self.values.len() != usize::from(set.count) {
-            return Err(Problem::RegisterCount { given: self.values.len(), expected: set.count });
+            return Err(Problem::RegisterCount {
+                given: self.values.len(),
+                expected: set.count,
+            });
         }
-        writer.u64(abi.0 | self.simd.map_or(0, |_| ABI_SIMD)).words(self.values);
+        writer
+            .u64(abi.0 | self.simd.map_or(0, |_| ABI_SIMD))
+            .words(self.values);
         for bank in self.simd.iter().flatten() {
             let width = bank.first().map_or(0, |register| register.len());
             if bank.iter().any(|register| register.len() != width) {
@@ -268,6 +302,8 @@ impl Encoder<'_> {
     pub fn sample(&mut self, fields: &SampleFields<'_>) -> Result<(), EncodeError> {
         let layout = self.layout;
         let misc = if fields.exact_ip { misc::EXACT_IP } else { 0 };
-        self.record(RecordKind::SAMPLE, misc, |writer| fields.write(writer, layout))
+        self.record(RecordKind::SAMPLE, misc, |writer| {
+            fields.write(writer, layout)
+        })
     }
 }

@@ -2,10 +2,11 @@
 
 use alloc::vec::Vec;
 
+use perfev_sys::bits;
+
 use super::{EncodeError, Problem};
 use crate::layout::{HEAD_FIELDS, TRAILER_FIELDS};
 use crate::raw::misc;
-use crate::sample::branch::WIDE_FLAGS;
 use crate::sample::sections::{PLACE_FIELDS, words};
 use crate::{Endian, Layout, RawRecord, Record, RecordKind, Sample, SampleFlag};
 
@@ -26,7 +27,11 @@ impl Record<'_> {
         let start = out.len();
         out.extend_from_slice(raw.bytes());
         if endian != raw.endian() {
-            let mut swapper = Swapper { record: &mut out[start..], at: 0, from: raw.endian() };
+            let mut swapper = Swapper {
+                record: &mut out[start..],
+                at: 0,
+                from: raw.endian(),
+            };
             swapper.fields(&[4, 2, 2]);
             if let Self::Sample(sample) = self {
                 swapper.sample(sample);
@@ -48,7 +53,9 @@ struct Swapper<'a> {
 impl Swapper<'_> {
     fn take(&mut self, len: usize) -> &mut [u8] {
         self.at += len;
-        self.record.get_mut(self.at - len..self.at).unwrap_or_default()
+        self.record
+            .get_mut(self.at - len..self.at)
+            .unwrap_or_default()
     }
 
     fn fields(&mut self, widths: &[usize]) -> &mut Self {
@@ -74,7 +81,10 @@ impl Swapper<'_> {
 
     /// One-word fields, of which two hold a pair of `u32`.
     fn identity(&mut self, order: &[SampleFlag], layout: &Layout) {
-        for &field in order.iter().filter(|&&field| layout.sample_type().contains(field)) {
+        for &field in order
+            .iter()
+            .filter(|&&field| layout.sample_type().contains(field))
+        {
             let pair = field == SampleFlag::TID || field == SampleFlag::CPU;
             self.fields(if pair { &[4, 4] } else { &[8] });
         }
@@ -83,8 +93,8 @@ impl Swapper<'_> {
     fn branch_flags(&mut self) {
         let (from, to) = (self.from, self.from.swapped());
         if let Some(word) = self.take(8).first_chunk_mut() {
-            let flags = from.bitfields_to_little(from.u64(*word), WIDE_FLAGS);
-            *word = to.u64_bytes(to.bitfields_from_little(flags, WIDE_FLAGS));
+            let flags = from.move_bitfields(from.u64(*word), to, bits::branch::ALL);
+            *word = to.u64_bytes(flags);
         }
     }
 
@@ -94,7 +104,9 @@ impl Swapper<'_> {
         let at = |section: u16| layout.head.size as usize + usize::from(section);
         self.identity(&HEAD_FIELDS, layout);
         if let Some(data) = sample.raw_data() {
-            self.words_until(at(sections.raw)).fields(&[4]).skip(data.len());
+            self.words_until(at(sections.raw))
+                .fields(&[4])
+                .skip(data.len());
         }
         if let Some(branches) = sample.branch_stack() {
             self.words_until(at(sections.branches));
@@ -104,13 +116,15 @@ impl Swapper<'_> {
             }
         }
         if let Some(stack) = sample.stack_user() {
-            self.words_until(at(sections.stack) + 8).skip(stack.capacity());
+            self.words_until(at(sections.stack) + 8)
+                .skip(stack.capacity());
         }
         if let Some(callchain) = sample.callchain() {
             // The shortcut for a lone call chain records no sections.
             self.words_until(at(sections.callchain) + 8 * (1 + callchain.len()));
         }
-        self.words_until(at(sections.place)).words(words(&PLACE_FIELDS, layout));
+        self.words_until(at(sections.place))
+            .words(words(&PLACE_FIELDS, layout));
         self.words(usize::from(sample.aux().is_some()));
     }
 
@@ -124,9 +138,9 @@ impl Swapper<'_> {
             Record::LostSamples(_) | Record::Cgroup(_) | Record::AuxOutputHwId(_) => self.words(1),
             Record::Lost(_) => self.words(2),
             Record::Throttle(_) | Record::Unthrottle(_) | Record::Aux(_) => self.words(3),
-            Record::Read(read) => {
-                self.fields(&[4, 4]).words(layout.read_format().size(read.values().len()) / 8)
-            }
+            Record::Read(read) => self
+                .fields(&[4, 4])
+                .words(layout.read_format().size(read.values().len()) / 8),
             Record::Namespaces(list) => self.fields(&[4, 4, 8]).words(2 * list.iter().len()),
             Record::Ksymbol(_) => self.fields(&[8, 4, 2, 2]),
             Record::BpfEvent(_) => self.fields(&[2, 2, 4]),

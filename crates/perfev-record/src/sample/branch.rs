@@ -1,20 +1,11 @@
 //! The branches that led to a sample.
 
 use perfev_sys as sys;
+use perfev_sys::bits::{ByteOrder, Field, branch};
 
 use crate::cursor::Cursor;
 use crate::describe::{Describe, Out, Value};
-use crate::macros::widen;
 use crate::{Endian, SampleBranchFlag};
-
-const CYCLES: (u32, u32) = (4, 16);
-const KIND: (u32, u32) = (20, 4);
-const SPECULATION: (u32, u32) = (24, 2);
-const EXTENDED_KIND: (u32, u32) = (26, 4);
-const PRIVILEGE: (u32, u32) = (30, 3);
-
-/// The position and width of a branch's flags of more than one bit.
-pub(crate) const WIDE_FLAGS: &[(u32, u32)] = &[CYCLES, KIND, SPECULATION, EXTENDED_KIND, PRIVILEGE];
 
 /// The kernel numbers its second set of kinds from zero again; [`BranchKind`] puts them here.
 const EXTENDED_BASE: u8 = 16;
@@ -51,21 +42,21 @@ open_enum! {
         /// A branch outside any transaction.
         NO_TRANSACTION = sys::PERF_BR_NO_TX => "no_transaction",
         /// An alignment fault.
-        ALIGNMENT_FAULT = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_FAULT_ALGN, u8) => "alignment_fault",
+        ALIGNMENT_FAULT = EXTENDED_BASE + sys::PERF_BR_NEW_FAULT_ALGN => "alignment_fault",
         /// A fault on a data access.
-        DATA_FAULT = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_FAULT_DATA, u8) => "data_fault",
+        DATA_FAULT = EXTENDED_BASE + sys::PERF_BR_NEW_FAULT_DATA => "data_fault",
         /// A fault on an instruction fetch.
-        INSTRUCTION_FAULT = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_FAULT_INST, u8) => "instruction_fault",
+        INSTRUCTION_FAULT = EXTENDED_BASE + sys::PERF_BR_NEW_FAULT_INST => "instruction_fault",
         /// Defined by the architecture; a fast interrupt on AArch64.
-        ARCH_1 = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_ARCH_1, u8) => "arch_1",
+        ARCH_1 = EXTENDED_BASE + sys::PERF_BR_NEW_ARCH_1 => "arch_1",
         /// Defined by the architecture; a debug halt on AArch64.
-        ARCH_2 = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_ARCH_2, u8) => "arch_2",
+        ARCH_2 = EXTENDED_BASE + sys::PERF_BR_NEW_ARCH_2 => "arch_2",
         /// Defined by the architecture; a debug exit on AArch64.
-        ARCH_3 = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_ARCH_3, u8) => "arch_3",
+        ARCH_3 = EXTENDED_BASE + sys::PERF_BR_NEW_ARCH_3 => "arch_3",
         /// Defined by the architecture; an instruction debug event on AArch64.
-        ARCH_4 = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_ARCH_4, u8) => "arch_4",
+        ARCH_4 = EXTENDED_BASE + sys::PERF_BR_NEW_ARCH_4 => "arch_4",
         /// Defined by the architecture; a data debug event on AArch64.
-        ARCH_5 = EXTENDED_BASE + widen!(sys::PERF_BR_NEW_ARCH_5, u8) => "arch_5",
+        ARCH_5 = EXTENDED_BASE + sys::PERF_BR_NEW_ARCH_5 => "arch_5",
     }
 }
 
@@ -107,14 +98,23 @@ impl<'a> BranchStack<'a> {
     /// attr asks for them: the index if there is no stack at all, and the counters at any time.
     /// Nothing marks this, so `sparse` says which form to expect.
     #[inline]
-    pub(crate) fn read(cursor: &mut Cursor<'a>, format: SampleBranchFlag, sparse: bool) -> Option<Self> {
+    pub(crate) fn read(
+        cursor: &mut Cursor<'a>,
+        format: SampleBranchFlag,
+        sparse: bool,
+    ) -> Option<Self> {
         let count = cursor.u64()?;
         let indexed = format.contains(SampleBranchFlag::HW_INDEX) && !(sparse && count == 0);
         let hardware_index = if indexed { Some(cursor.u64()?) } else { None };
         let entries = cursor.words(count.checked_mul(3)?)?.as_chunks().0;
         let counted = format.contains(SampleBranchFlag::COUNTERS) && !sparse;
         let counters = if counted { cursor.words(count)? } else { &[] };
-        Some(Self { hardware_index, entries, counters, endian: cursor.endian() })
+        Some(Self {
+            hardware_index,
+            entries,
+            counters,
+            endian: cursor.endian(),
+        })
     }
 
     /// The number of branches.
@@ -140,14 +140,21 @@ impl<'a> BranchStack<'a> {
 
     /// The branches, newest first.
     #[inline]
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Branch> + ExactSizeIterator + Clone + use<'a> {
-        let Self { counters, endian, .. } = *self;
-        self.entries.iter().enumerate().map(move |(index, &[from, to, flags])| Branch {
-            from: endian.u64(from),
-            to: endian.u64(to),
-            flags: endian.bitfields_to_little(endian.u64(flags), WIDE_FLAGS),
-            counters: counters.get(index).map(|word| endian.u64(*word)),
-        })
+    pub fn iter(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Branch> + ExactSizeIterator + Clone + use<'a> {
+        let Self {
+            counters, endian, ..
+        } = *self;
+        self.entries
+            .iter()
+            .enumerate()
+            .map(move |(index, &[from, to, flags])| Branch {
+                from: endian.u64(from),
+                to: endian.u64(to),
+                flags: endian.move_bitfields(endian.u64(flags), Endian::Little, branch::ALL),
+                counters: counters.get(index).map(|word| endian.u64(*word)),
+            })
     }
 }
 
@@ -164,13 +171,18 @@ impl Branch {
     /// A branch to encode. `flags` is as [`Self::flag_bits`] gives it.
     #[must_use]
     pub fn new(from: u64, to: u64, flags: u64, counters: Option<u64>) -> Self {
-        Self { from, to, flags, counters }
+        Self {
+            from,
+            to,
+            flags,
+            counters,
+        }
     }
 
     /// A field in which zero means that the PMU did not say.
     #[inline]
-    fn stated(&self, (shift, width): (u32, u32)) -> Option<u16> {
-        Some(((self.flags >> shift) & ((1 << width) - 1)) as u16).filter(|&value| value != 0)
+    fn stated(&self, field: Field) -> Option<u16> {
+        Some(field.get_in(self.flags, ByteOrder::Little) as u16).filter(|&value| value != 0)
     }
 
     /// The address of the branch.
@@ -198,58 +210,64 @@ impl Branch {
     #[inline]
     #[must_use]
     pub fn is_mispredicted(&self) -> bool {
-        self.flags & 1 != 0
+        self.stated(branch::MISPRED).is_some()
     }
 
     /// Whether the prediction is known to have been right.
     #[inline]
     #[must_use]
     pub fn is_predicted(&self) -> bool {
-        self.flags & 2 != 0
+        self.stated(branch::PREDICTED).is_some()
     }
 
     /// Whether it ran inside a memory transaction.
     #[inline]
     #[must_use]
     pub fn is_in_transaction(&self) -> bool {
-        self.flags & 4 != 0
+        self.stated(branch::IN_TX).is_some()
     }
 
     /// Whether it was a transaction's abort.
     #[inline]
     #[must_use]
     pub fn is_abort(&self) -> bool {
-        self.flags & 8 != 0
+        self.stated(branch::ABORT).is_some()
     }
 
     /// The cycles since the branch before, if the PMU counts them.
     #[inline]
     #[must_use]
     pub fn cycles(&self) -> Option<u16> {
-        self.stated(CYCLES)
+        self.stated(branch::CYCLES)
     }
 
     /// The kind of branch, if `TYPE_SAVE` was asked for and the PMU knows it.
     #[inline]
     #[must_use]
     pub fn kind(&self) -> Option<BranchKind> {
-        let kind = self.stated(KIND)? as u8;
-if kind != widen!(sys::PERF_BR_EXTEND_ABI, u8) { return Some(BranchKind(kind)); }
-Some(BranchKind(EXTENDED_BASE + self.stated(EXTENDED_KIND).unwrap_or(0) as u8))
+        let kind = self.stated(branch::TYPE)? as u8;
+        if kind != sys::PERF_BR_EXTEND_ABI {
+            return Some(BranchKind(kind));
+        }
+        Some(BranchKind(
+            EXTENDED_BASE + self.stated(branch::NEW_TYPE).unwrap_or(0) as u8,
+        ))
     }
 
     /// The outcome of speculation, if the PMU says.
     #[inline]
     #[must_use]
     pub fn speculation(&self) -> Option<BranchSpeculation> {
-        self.stated(SPECULATION).map(|value| BranchSpeculation(value as u8))
+        self.stated(branch::SPEC)
+            .map(|value| BranchSpeculation(value as u8))
     }
 
     /// The privilege level, if `PRIV_SAVE` was asked for and the PMU knows it.
     #[inline]
     #[must_use]
     pub fn privilege(&self) -> Option<BranchPrivilege> {
-        self.stated(PRIVILEGE).map(|value| BranchPrivilege(value as u8))
+        self.stated(branch::PRIV)
+            .map(|value| BranchPrivilege(value as u8))
     }
 
     /// Events counted since the branch before, packed as the PMU's `branch_counter_nr` and

@@ -3,11 +3,10 @@
 use perfev_sys as sys;
 
 use crate::describe::{Describe, Out, Value};
-use crate::macros::widen;
 use crate::{Endian, Words};
 
 /// Entries from here up are markers, not addresses.
-const FIRST_MARKER: u64 = widen!(sys::PERF_CONTEXT_MAX, u64);
+const FIRST_MARKER: u64 = sys::PERF_CONTEXT_MAX;
 
 open_enum! {
     /// Whose addresses a part of a call chain holds. The value is the kernel's marker.
@@ -69,12 +68,20 @@ pub struct Callchain<'a> {
 impl<'a> Callchain<'a> {
     #[inline(always)]
     pub(crate) fn new(entries: &'a [[u8; 8]], endian: Endian, starts_in_user: bool) -> Self {
-        Self { entries, endian, starts_in_user }
+        Self {
+            entries,
+            endian,
+            starts_in_user,
+        }
     }
 
     #[inline]
     fn first_context(&self) -> Context {
-        if self.starts_in_user { Context::USER } else { Context::UNKNOWN }
+        if self.starts_in_user {
+            Context::USER
+        } else {
+            Context::UNKNOWN
+        }
     }
 
     /// The number of entries, markers included.
@@ -106,19 +113,28 @@ impl<'a> Callchain<'a> {
                 context = Context(entry);
                 return None;
             }
-            (context != Context::USER_DEFERRED).then_some(Frame { context, address: entry })
+            (context != Context::USER_DEFERRED).then_some(Frame {
+                context,
+                address: entry,
+            })
         })
     }
 
     /// Each context's run of addresses. Empty runs and the deferred cookie are left out.
     #[inline]
     pub fn segments(&self) -> impl Iterator<Item = (Context, Words<'a>)> + Clone + use<'a> {
-        let Self { entries: mut rest, endian, .. } = *self;
+        let Self {
+            entries: mut rest,
+            endian,
+            ..
+        } = *self;
         let mut next_context = self.first_context();
         core::iter::from_fn(move || {
             while !rest.is_empty() {
                 let context = next_context;
-                let len = Words::new(rest, endian).take_while(|&entry| entry < FIRST_MARKER).count();
+                let len = Words::new(rest, endian)
+                    .take_while(|&entry| entry < FIRST_MARKER)
+                    .count();
                 let (run, after) = rest.split_at_checked(len)?;
                 rest = after;
                 if let Some((marker, after)) = rest.split_first() {
@@ -138,7 +154,8 @@ impl<'a> Callchain<'a> {
     #[must_use]
     pub fn deferred_cookie(&self) -> Option<u64> {
         let &[marker, cookie] = self.entries.last_chunk()?;
-        (Context(self.endian.u64(marker)) == Context::USER_DEFERRED).then(|| self.endian.u64(cookie))
+        (Context(self.endian.u64(marker)) == Context::USER_DEFERRED)
+            .then(|| self.endian.u64(cookie))
     }
 }
 

@@ -3,7 +3,6 @@
 use perfev_sys as sys;
 
 use crate::describe::{Describe, Out, Value};
-use crate::macros::widen;
 
 /// The cost of the sampled operation, usually in cycles. The PMU defines the meaning.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,7 +21,11 @@ impl Weight {
     #[inline]
     #[must_use]
     pub fn value(&self) -> u64 {
-        if self.split { self.bits & 0xffff_ffff } else { self.bits }
+        if self.split {
+            self.bits & 0xffff_ffff
+        } else {
+            self.bits
+        }
     }
 
     /// The three parts of a `WEIGHT_STRUCT`. On x86 they are the latencies of the memory access, of
@@ -30,7 +33,11 @@ impl Weight {
     #[inline]
     #[must_use]
     pub fn parts(&self) -> Option<(u32, u16, u16)> {
-        self.split.then_some((self.bits as u32, (self.bits >> 32) as u16, (self.bits >> 48) as u16))
+        self.split.then_some((
+            self.bits as u32,
+            (self.bits >> 32) as u16,
+            (self.bits >> 48) as u16,
+        ))
     }
 
     /// The whole field.
@@ -278,7 +285,7 @@ impl DataSource {
     #[must_use]
     pub fn level(self) -> Option<MemLevel> {
         let level = field!(self, PERF_MEM_LVLNUM_SHIFT, 4) as u8;
-(level != 0 && level != widen!(sys::PERF_MEM_LVLNUM_NA, u8)).then_some(MemLevel(level))
+        (level != 0 && level != sys::PERF_MEM_LVLNUM_NA as u8).then_some(MemLevel(level))
     }
 
     /// Whether that level belongs to another core or node.
@@ -293,8 +300,8 @@ impl DataSource {
     #[must_use]
     pub fn snoop(self) -> MemSnoop {
         let low = field!(self, PERF_MEM_SNOOP_SHIFT, SNOOP_WIDTH);
-let high = field!(self, PERF_MEM_SNOOPX_SHIFT, 2);
-MemSnoop::from_bits_retain((low | high << SNOOP_WIDTH) as u8)
+        let high = field!(self, PERF_MEM_SNOOPX_SHIFT, 2);
+        MemSnoop::from_bits_retain((low | high << SNOOP_WIDTH) as u8)
     }
 
     /// Whether the access was atomic.
@@ -323,7 +330,7 @@ MemSnoop::from_bits_retain((low | high << SNOOP_WIDTH) as u8)
     #[must_use]
     pub fn hops(self) -> Option<MemHops> {
         let hops = field!(self, PERF_MEM_HOPS_SHIFT, 3) as u8;
-(hops != 0).then_some(MemHops(hops))
+        (hops != 0).then_some(MemHops(hops))
     }
 
     /// The region, if the PMU says.
@@ -331,9 +338,8 @@ MemSnoop::from_bits_retain((low | high << SNOOP_WIDTH) as u8)
     #[must_use]
     pub fn region(self) -> Option<MemRegion> {
         let region = field!(self, PERF_MEM_REGION_SHIFT, 5) as u8;
-(region != 0).then_some(MemRegion(region))
+        (region != 0).then_some(MemRegion(region))
     }
-
 }
 
 impl Describe for DataSource {

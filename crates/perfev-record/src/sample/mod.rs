@@ -26,7 +26,11 @@ pub struct Sample<'a> {
 impl<'a> Sample<'a> {
     #[inline(always)]
     pub(crate) fn new(bytes: &'a [u8], layout: &'a Layout, sections: Sections) -> Self {
-        Self { bytes, layout, sections }
+        Self {
+            bytes,
+            layout,
+            sections,
+        }
     }
 
     /// A cursor at `offset` after the head, if the sample has `field`.
@@ -43,7 +47,11 @@ impl<'a> Sample<'a> {
     #[inline(always)]
     fn word(&self, run: &[SampleFlag], index: usize, offset: u16) -> Option<u64> {
         let (before, rest) = run.split_at_checked(index)?;
-        self.section(*rest.first()?, usize::from(offset) + 8 * words(before, self.layout))?.u64()
+        self.section(
+            *rest.first()?,
+            usize::from(offset) + 8 * words(before, self.layout),
+        )?
+        .u64()
     }
 
     #[inline(always)]
@@ -148,7 +156,10 @@ impl<'a> Sample<'a> {
     #[inline(always)]
     #[must_use]
     pub fn period(&self) -> Option<u64> {
-        match self.recorded_period() { None => self.layout.fixed_period(), recorded => recorded }
+        match self.recorded_period() {
+            None => self.layout.fixed_period(),
+            recorded => recorded,
+        }
     }
 
     /// The `PERIOD` field alone.
@@ -162,16 +173,25 @@ impl<'a> Sample<'a> {
     #[inline]
     #[must_use]
     pub fn read(&self) -> Option<ReadValues<'a>> {
-        ReadValues::read(&mut self.section(SampleFlag::READ, 0)?, self.layout.read_format())
+        ReadValues::read(
+            &mut self.section(SampleFlag::READ, 0)?,
+            self.layout.read_format(),
+        )
     }
 
     /// The call chain.
     #[inline(always)]
     #[must_use]
     pub fn callchain(&self) -> Option<Callchain<'a>> {
-        if let Some(entries) = self.layout.lone_callchain(self.bytes) { return Some(Callchain::new(entries, Endian::NATIVE, false)); }
-let mut cursor = self.section(SampleFlag::CALLCHAIN, self.sections.callchain.into())?;
-Some(Callchain::new(cursor.counted_words()?, cursor.endian(), false))
+        if let Some(entries) = self.layout.lone_callchain(self.bytes) {
+            return Some(Callchain::new(entries, Endian::NATIVE, false));
+        }
+        let mut cursor = self.section(SampleFlag::CALLCHAIN, self.sections.callchain.into())?;
+        Some(Callchain::new(
+            cursor.counted_words()?,
+            cursor.endian(),
+            false,
+        ))
     }
 
     /// The event's own data, such as a tracepoint's payload, with the kernel's padding.
@@ -185,18 +205,30 @@ Some(Callchain::new(cursor.counted_words()?, cursor.endian(), false))
     #[inline]
     #[must_use]
     pub fn branch_stack(&self) -> Option<BranchStack<'a>> {
-        let Sections { branches: start, regs_user: end, .. } = self.sections;
-let mut cursor = self.section(SampleFlag::BRANCH_STACK, start.into())?;
-let own = Cursor::new(cursor.bytes(end.checked_sub(start)?.into())?, cursor.endian());
-let read = |sparse| BranchStack::read(&mut { own }, self.layout.branch_sample_type(), sparse);
-read(false).or_else(|| read(true))
+        let Sections {
+            branches: start,
+            regs_user: end,
+            ..
+        } = self.sections;
+        let mut cursor = self.section(SampleFlag::BRANCH_STACK, start.into())?;
+        let own = Cursor::new(
+            cursor.bytes(end.checked_sub(start)?.into())?,
+            cursor.endian(),
+        );
+        let read =
+            |sparse| BranchStack::read(&mut { own }, self.layout.branch_sample_type(), sparse);
+        read(false).or_else(|| read(true))
     }
 
     /// The user-mode registers. Also `None` for a thread that has none, such as a kernel thread.
     #[inline(always)]
     #[must_use]
     pub fn regs_user(&self) -> Option<Registers<'a>> {
-        self.registers(SampleFlag::REGS_USER, self.sections.regs_user, self.layout.regs_user)
+        self.registers(
+            SampleFlag::REGS_USER,
+            self.sections.regs_user,
+            self.layout.regs_user,
+        )
     }
 
     /// The top of the user stack. Also `None` for a thread that has none.
@@ -204,8 +236,8 @@ read(false).or_else(|| read(true))
     #[must_use]
     pub fn stack_user(&self) -> Option<UserStack<'a>> {
         let mut cursor = self.section(SampleFlag::STACK_USER, self.sections.stack.into())?;
-let size = cursor.u64().filter(|&size| size != 0)?;
-UserStack::read(&mut cursor, size)
+        let size = cursor.u64().filter(|&size| size != 0)?;
+        UserStack::read(&mut cursor, size)
     }
 
     /// The cost of the operation, from `WEIGHT` or `WEIGHT_STRUCT`.
@@ -213,28 +245,37 @@ UserStack::read(&mut cursor, size)
     #[must_use]
     pub fn weight(&self) -> Option<Weight> {
         let bits = self.word(&ACCESS_FIELDS, 0, self.sections.access)?;
-Some(Weight::new(bits, self.fields().contains(SampleFlag::WEIGHT_STRUCT)))
+        Some(Weight::new(
+            bits,
+            self.fields().contains(SampleFlag::WEIGHT_STRUCT),
+        ))
     }
 
     /// Where the data came from.
     #[inline]
     #[must_use]
     pub fn data_source(&self) -> Option<DataSource> {
-        self.word(&ACCESS_FIELDS, 1, self.sections.access).map(DataSource)
+        self.word(&ACCESS_FIELDS, 1, self.sections.access)
+            .map(DataSource)
     }
 
     /// Why a memory transaction aborted.
     #[inline]
     #[must_use]
     pub fn transaction(&self) -> Option<Transaction> {
-        self.word(&ACCESS_FIELDS, 2, self.sections.access).map(Transaction)
+        self.word(&ACCESS_FIELDS, 2, self.sections.access)
+            .map(Transaction)
     }
 
     /// The registers at the interrupt. Also `None` if they were the kernel's and it is excluded.
     #[inline]
     #[must_use]
     pub fn regs_intr(&self) -> Option<Registers<'a>> {
-        self.registers(SampleFlag::REGS_INTR, self.sections.regs_intr, self.layout.regs_intr)
+        self.registers(
+            SampleFlag::REGS_INTR,
+            self.sections.regs_intr,
+            self.layout.regs_intr,
+        )
     }
 
     /// The physical address of [`Self::addr`]; zero if it has none.
@@ -270,6 +311,6 @@ Some(Weight::new(bits, self.fields().contains(SampleFlag::WEIGHT_STRUCT)))
     #[must_use]
     pub fn aux(&self) -> Option<&'a [u8]> {
         let offset = usize::from(self.sections.place) + 8 * words(&PLACE_FIELDS, self.layout);
-read_aux(&mut self.section(SampleFlag::AUX, offset)?)
+        read_aux(&mut self.section(SampleFlag::AUX, offset)?)
     }
 }

@@ -4,11 +4,10 @@ use perfev_sys as sys;
 
 use crate::cursor::Cursor;
 use crate::describe::{Describe, Out, Value};
-use crate::macros::widen;
 use crate::{Arch, Endian, Words};
 
 /// Set in the ABI word when vector registers follow the ordinary ones.
-pub(crate) const ABI_SIMD: u64 = widen!(sys::PERF_SAMPLE_REGS_ABI_SIMD, u64);
+pub(crate) const ABI_SIMD: u64 = sys::PERF_SAMPLE_REGS_ABI_SIMD;
 pub(crate) const ABI_KNOWN: u64 = RegisterAbi::BITS_32.0 | RegisterAbi::BITS_64.0 | ABI_SIMD;
 
 open_enum! {
@@ -41,7 +40,12 @@ impl<'a> Registers<'a> {
         if abi & ABI_SIMD != 0 {
             len += simd_words(*cursor, len)?;
         }
-        Some(Self { abi, mask, words: cursor.words(len)?, endian: cursor.endian() })
+        Some(Self {
+            abi,
+            mask,
+            words: cursor.words(len)?,
+            endian: cursor.endian(),
+        })
     }
 
     #[inline]
@@ -49,7 +53,9 @@ impl<'a> Registers<'a> {
         if self.abi & ABI_SIMD == 0 {
             return (self.words, &[]);
         }
-        self.words.split_at_checked(self.mask.count_ones() as usize).unwrap_or_default()
+        self.words
+            .split_at_checked(self.mask.count_ones() as usize)
+            .unwrap_or_default()
     }
 
     /// The width of the sampled code.
@@ -70,8 +76,12 @@ impl<'a> Registers<'a> {
     #[inline]
     #[must_use]
     pub fn get(&self, index: u32) -> Option<u64> {
-        let bit = 1_u64.checked_shl(index).filter(|bit| self.mask & bit != 0)?;
-        let word = self.words.get((self.mask & (bit - 1)).count_ones() as usize)?;
+        let bit = 1_u64
+            .checked_shl(index)
+            .filter(|bit| self.mask & bit != 0)?;
+        let word = self
+            .words
+            .get((self.mask & (bit - 1)).count_ones() as usize)?;
         Some(self.endian.u64(*word))
     }
 
@@ -99,8 +109,12 @@ impl<'a> Registers<'a> {
     }
 
     /// Each register's name, number and value.
-    pub fn named(&self, arch: Arch) -> impl ExactSizeIterator<Item = (Option<&'static str>, u32, u64)> + Clone + use<'a> {
-        self.iter().map(move |(index, value)| (arch.register_name(index), index, value))
+    pub fn named(
+        &self,
+        arch: Arch,
+    ) -> impl ExactSizeIterator<Item = (Option<&'static str>, u32, u64)> + Clone + use<'a> {
+        self.iter()
+            .map(move |(index, value)| (arch.register_name(index), index, value))
     }
 
     /// The vector and predicate registers, if they were sampled.
@@ -142,9 +156,15 @@ impl<'a> SimdRegisters<'a> {
         })
     }
 
-    fn split(&self, words: &'a [[u8; 8]], each: usize) -> impl ExactSizeIterator<Item = Words<'a>> + Clone + use<'a> {
+    fn split(
+        &self,
+        words: &'a [[u8; 8]],
+        each: usize,
+    ) -> impl ExactSizeIterator<Item = Words<'a>> + Clone + use<'a> {
         let endian = self.endian;
-        words.chunks(each.max(1)).map(move |register| Words::new(register, endian))
+        words
+            .chunks(each.max(1))
+            .map(move |register| Words::new(register, endian))
     }
 
     /// Each vector register's 64-bit parts, lowest first.
@@ -171,7 +191,10 @@ impl<'a> UserStack<'a> {
     pub(crate) fn read(cursor: &mut Cursor<'a>, size: u64) -> Option<Self> {
         let room = cursor.bytes(size)?;
         let data = room.get(..usize::try_from(cursor.u64()?).ok()?)?;
-        Some(Self { data, capacity: room.len() })
+        Some(Self {
+            data,
+            capacity: room.len(),
+        })
     }
 
     /// The bytes that the kernel could copy.
@@ -207,8 +230,14 @@ impl Describe for Registers<'_> {
 
 impl Describe for SimdRegisters<'_> {
     fn describe(&self, out: &mut Out<'_>) {
-        for (key, registers) in [("vectors", self.vectors()), ("predicates", self.predicates())] {
-            out.list(key, |out| registers.clone().for_each(|parts| out.put("", Value::List(&parts))));
+        let vectors = self.split(self.vectors, self.vector_words);
+        let predicates = self.split(self.predicates, self.predicate_words);
+        for (key, registers) in [("vectors", vectors), ("predicates", predicates)] {
+            out.list(key, |out| {
+                registers
+                    .clone()
+                    .for_each(|parts| out.put("", Value::List(&parts)))
+            });
         }
     }
 }

@@ -69,7 +69,13 @@ impl Sections {
                 _ => {}
             }
         }
-        best.unwrap_or_else(|| Err(ParseError::overrun(RecordKind::SAMPLE, Part::Branches, record)))
+        best.unwrap_or_else(|| {
+            Err(ParseError::overrun(
+                RecordKind::SAMPLE,
+                Part::Branches,
+                record,
+            ))
+        })
     }
 
     /// Gives the sections and the number of bytes left over.
@@ -77,7 +83,9 @@ impl Sections {
     fn walk(layout: &Layout, record: &[u8], sparse: bool) -> Result<(Self, usize), ParseError> {
         let overrun = |part| ParseError::overrun(RecordKind::SAMPLE, part, record);
         let has = |field| layout.sample_type().intersects(field);
-        let rest = record.get(layout.head.size as usize..).ok_or_else(|| overrun(Part::Fixed))?;
+        let rest = record
+            .get(layout.head.size as usize..)
+            .ok_or_else(|| overrun(Part::Fixed))?;
         let cursor = &mut Cursor::new(rest, layout.endian());
         // A record's size is a u16, so its offsets are too.
         let offset = |cursor: &Cursor<'_>| (rest.len() - cursor.remaining()) as u16;
@@ -88,7 +96,9 @@ impl Sections {
         }
         if has(SampleFlag::CALLCHAIN) {
             sections.callchain = offset(cursor);
-            cursor.counted_words().ok_or_else(|| overrun(Part::Callchain))?;
+            cursor
+                .counted_words()
+                .ok_or_else(|| overrun(Part::Callchain))?;
         }
         if has(SampleFlag::RAW) {
             sections.raw = offset(cursor);
@@ -116,13 +126,17 @@ impl Sections {
             return Ok((sections, cursor.remaining()));
         }
         sections.access = offset(cursor);
-        cursor.words(words(&ACCESS_FIELDS, layout) as u64).ok_or_else(|| overrun(Part::Fixed))?;
+        cursor
+            .words(words(&ACCESS_FIELDS, layout) as u64)
+            .ok_or_else(|| overrun(Part::Fixed))?;
         if has(SampleFlag::REGS_INTR) {
             sections.regs_intr = offset(cursor);
             skip_registers(cursor, layout.regs_intr, record)?;
         }
         sections.place = offset(cursor);
-        cursor.words(words(&PLACE_FIELDS, layout) as u64).ok_or_else(|| overrun(Part::Fixed))?;
+        cursor
+            .words(words(&PLACE_FIELDS, layout) as u64)
+            .ok_or_else(|| overrun(Part::Fixed))?;
         if has(SampleFlag::AUX) {
             read_aux(cursor).ok_or_else(|| overrun(Part::Aux))?;
         }
@@ -133,7 +147,10 @@ impl Sections {
 /// How many of these one-word fields the layout has.
 #[inline(always)]
 pub(crate) fn words(fields: &[SampleFlag], layout: &Layout) -> usize {
-    fields.iter().filter(|&&field| layout.sample_type().intersects(field)).count()
+    fields
+        .iter()
+        .filter(|&&field| layout.sample_type().intersects(field))
+        .count()
 }
 
 #[inline(always)]
@@ -149,11 +166,19 @@ pub(crate) fn read_aux<'a>(cursor: &mut Cursor<'a>) -> Option<&'a [u8]> {
 }
 
 #[inline(always)]
-fn skip_registers(cursor: &mut Cursor<'_>, set: RegisterSet, record: &[u8]) -> Result<(), ParseError> {
+fn skip_registers(
+    cursor: &mut Cursor<'_>,
+    set: RegisterSet,
+    record: &[u8],
+) -> Result<(), ParseError> {
     let overrun = || ParseError::overrun(RecordKind::SAMPLE, Part::Registers, record);
     let abi = cursor.u64().ok_or_else(overrun)?;
     if abi & !ABI_KNOWN != 0 {
-        return Err(ParseError::in_record(RecordKind::SAMPLE, Cause::RegisterAbi, abi & !ABI_KNOWN));
+        return Err(ParseError::in_record(
+            RecordKind::SAMPLE,
+            Cause::RegisterAbi,
+            abi & !ABI_KNOWN,
+        ));
     }
     if abi != 0 {
         Registers::read(cursor, abi, set.mask, set.count).ok_or_else(overrun)?;

@@ -93,8 +93,9 @@ impl<'a> Read<'a> {
     #[must_use]
     pub fn values(&self) -> ReadValues<'a> {
         let body = self.0.body();
-let format = self.0.layout.read_format();
-ReadValues::read(&mut Cursor::new(body.rest(8), body.endian), format).unwrap_or(ReadValues::EMPTY)
+        let format = self.0.layout.read_format();
+        ReadValues::read(&mut Cursor::new(body.rest(8), body.endian), format)
+            .unwrap_or(ReadValues::EMPTY)
     }
 }
 
@@ -116,8 +117,7 @@ impl<'a> CallchainDeferred<'a> {
     #[must_use]
     pub fn callchain(&self) -> Callchain<'a> {
         let body = self.0.body();
-let entries = Cursor::new(body.rest(8), body.endian).counted_words();
-Callchain::new(entries.unwrap_or_default(), body.endian, true)
+        let entries = Cursor::new(body.rest(8), body.endian).counted_words();
+        Callchain::new(entries.unwrap_or_default(), body.endian, true)
     }
 }
-

@@ -4,7 +4,6 @@ use perfev_sys as sys;
 
 use super::Side;
 use crate::Text;
-use crate::macros::widen;
 
 open_enum! {
     /// What a kernel symbol belongs to.
@@ -56,7 +55,7 @@ impl<'a> Ksymbol<'a> {
     #[inline]
     #[must_use]
     pub fn is_unregister(&self) -> bool {
-        self.0.body().u16(14) & widen!(sys::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER, u16) != 0
+        self.0.body().u16(14) & sys::PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER != 0
     }
 
     /// Its name.
@@ -153,7 +152,7 @@ impl<'a> TextPoke<'a> {
     #[must_use]
     pub fn old_bytes(&self) -> &'a [u8] {
         let body = self.0.body();
-body.slice(12, body.u16(8).into())
+        body.slice(12, body.u16(8).into())
     }
 
     /// The code after; empty if code was removed.
@@ -161,7 +160,6 @@ body.slice(12, body.u16(8).into())
     #[must_use]
     pub fn new_bytes(&self) -> &'a [u8] {
         let body = self.0.body();
-body.slice(12 + usize::from(body.u16(8)), body.u16(10).into())
+        body.slice(12 + usize::from(body.u16(8)), body.u16(10).into())
     }
 }
-

@@ -75,7 +75,11 @@ impl<'a> Mmap<'a> {
     #[inline]
     #[must_use]
     pub fn filename(&self) -> Text<'a> {
-        self.0.text(if self.is_mmap2() { MMAP2_NAME } else { IDENTITY })
+        self.0.text(if self.is_mmap2() {
+            MMAP2_NAME
+        } else {
+            IDENTITY
+        })
     }
 
     /// Whether it holds code.
@@ -118,7 +122,12 @@ impl<'a> Mmap<'a> {
     #[must_use]
     pub fn inode(&self) -> Option<Inode> {
         let body = self.0.body();
-(self.is_mmap2() && !self.0.has(misc::MMAP_BUILD_ID)).then(|| Inode { major: body.u32(IDENTITY), minor: body.u32(IDENTITY + 4), number: body.u64(IDENTITY + 8), generation: body.u64(IDENTITY + 16) })
+        (self.is_mmap2() && !self.0.has(misc::MMAP_BUILD_ID)).then(|| Inode {
+            major: body.u32(IDENTITY),
+            minor: body.u32(IDENTITY + 4),
+            number: body.u64(IDENTITY + 8),
+            generation: body.u64(IDENTITY + 16),
+        })
     }
 
     /// The file's build id; `MMAP2` only, if the event asked for it and the file has one.
@@ -126,15 +135,18 @@ impl<'a> Mmap<'a> {
     #[must_use]
     pub fn build_id(&self) -> Option<&'a [u8]> {
         let body = self.0.body();
-let [len] = body.array(IDENTITY);
-(self.is_mmap2() && self.0.has(misc::MMAP_BUILD_ID) && len != 0).then(|| body.slice(IDENTITY + 4, len.into()))
+        let [len] = body.array(IDENTITY);
+        (self.is_mmap2() && self.0.has(misc::MMAP_BUILD_ID) && len != 0)
+            .then(|| body.slice(IDENTITY + 4, len.into()))
     }
 
     /// Whether `address` is inside the mapping.
     #[inline]
     #[must_use]
     pub fn contains(&self, address: u64) -> bool {
-        address.checked_sub(self.addr()).is_some_and(|offset| offset < self.len())
+        address
+            .checked_sub(self.addr())
+            .is_some_and(|offset| offset < self.len())
     }
 
     #[inline]
@@ -142,4 +154,3 @@ let [len] = body.array(IDENTITY);
         self.raw().kind() == RecordKind::MMAP2
     }
 }
-

@@ -77,7 +77,11 @@ impl<'a> Side<'a> {
 
     #[inline]
     fn text(self, at: usize) -> Text<'a> {
-        Text::new(self.own_bytes().and_then(|own| own.get(at..)).unwrap_or_default())
+        Text::new(
+            self.own_bytes()
+                .and_then(|own| own.get(at..))
+                .unwrap_or_default(),
+        )
     }
 }
 
@@ -101,9 +105,17 @@ fn fixed_size(kind: RecordKind) -> Option<usize> {
 /// Checks that a side record holds all its fields and its trailer.
 #[inline(never)]
 pub(crate) fn check(layout: &Layout, kind: RecordKind, bytes: &[u8]) -> Result<(), ParseError> {
-    let Some(fixed) = fixed_size(kind) else { return Ok(()) };
+    let Some(fixed) = fixed_size(kind) else {
+        return Ok(());
+    };
     let side = Side { bytes, layout };
-    let require = |fits: bool, part| if fits { Ok(()) } else { Err(ParseError::overrun(kind, part, bytes)) };
+    let require = |fits: bool, part| {
+        if fits {
+            Ok(())
+        } else {
+            Err(ParseError::overrun(kind, part, bytes))
+        }
+    };
     let Some(own) = side.own_bytes().filter(|own| own.len() >= fixed) else {
         return require(false, Part::Fixed);
     };
@@ -112,14 +124,25 @@ pub(crate) fn check(layout: &Layout, kind: RecordKind, bytes: &[u8]) -> Result<(
     match kind {
         RecordKind::MMAP2 if side.has(misc::MMAP_BUILD_ID) => match own.array(mmap::IDENTITY) {
             [len] if usize::from(len) <= mmap::MAX_BUILD_ID => Ok(()),
-            [len] => Err(ParseError::in_record(kind, Cause::BuildIdLength, len.into())),
+            [len] => Err(ParseError::in_record(
+                kind,
+                Cause::BuildIdLength,
+                len.into(),
+            )),
         },
         RecordKind::READ => {
             layout.read_format().check()?;
-            require(ReadValues::read(&mut list(), layout.read_format()).is_some(), Part::Values)
+            require(
+                ReadValues::read(&mut list(), layout.read_format()).is_some(),
+                Part::Values,
+            )
         }
-        RecordKind::NAMESPACES => require(task::namespace_pairs(list()).is_some(), Part::Namespaces),
-        RecordKind::CALLCHAIN_DEFERRED => require(list().counted_words().is_some(), Part::Callchain),
+        RecordKind::NAMESPACES => {
+            require(task::namespace_pairs(list()).is_some(), Part::Namespaces)
+        }
+        RecordKind::CALLCHAIN_DEFERRED => {
+            require(list().counted_words().is_some(), Part::Callchain)
+        }
         RecordKind::TEXT_POKE => {
             let code = usize::from(own.u16(8)) + usize::from(own.u16(10));
             require(code <= own.rest(fixed).len(), Part::Code)
@@ -138,12 +161,14 @@ pub struct SampleId<'a>(pub(crate) Side<'a>);
 impl SampleId<'_> {
     #[inline(always)]
     fn u64(&self, slot: TrailerSlot) -> Option<u64> {
-        slot.word(self.0.bytes).map(|word| self.0.layout.endian().u64(word))
+        slot.word(self.0.bytes)
+            .map(|word| self.0.layout.endian().u64(word))
     }
 
     #[inline(always)]
     fn pair(&self, slot: TrailerSlot) -> Option<(u32, u32)> {
-        slot.word(self.0.bytes).map(|word| self.0.layout.endian().u32_pair(word))
+        slot.word(self.0.bytes)
+            .map(|word| self.0.layout.endian().u32_pair(word))
     }
 
     /// The process that was running.

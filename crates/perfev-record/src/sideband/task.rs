@@ -230,11 +230,14 @@ impl<'a> Namespaces<'a> {
         let body = self.0.body();
         let endian = body.endian;
         let pairs = namespace_pairs(Cursor::new(body.rest(8), endian)).unwrap_or_default();
-        pairs.iter().enumerate().map(move |(index, &[device, inode])| Namespace {
-            kind: NamespaceKind(index as u32),
-            device: endian.u64(device),
-            inode: endian.u64(inode),
-        })
+        pairs
+            .iter()
+            .enumerate()
+            .map(move |(index, &[device, inode])| Namespace {
+                kind: NamespaceKind(index as u32),
+                device: endian.u64(device),
+                inode: endian.u64(inode),
+            })
     }
 }
 

@@ -87,4 +87,3 @@ impl AuxOutputHwId<'_> {
         self.0.body().u64(0)
     }
 }
-
