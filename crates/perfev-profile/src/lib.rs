@@ -1,0 +1,83 @@
+//! From Linux perf records to answers: which function is slow, and where a thread waits.
+//!
+//! Push records into a [`Profiler`], whether a live sampler or a perf.data file gave them:
+//!
+//! ```
+//! use perfev_profile::{Options, Profiler};
+//! # use perfev_record::encode::{AttrBuilder, Encoder, SampleFields};
+//! # use perfev_record::{Endian, RawRecords, SampleFlag};
+//! # #[inline(never)] fn parse_input() { std::hint::black_box(1); }
+//! # if !cfg!(target_os = "linux") { return Ok(()); }
+//! # let fields = SampleFlag::IP | SampleFlag::TID;
+//! # let layout = AttrBuilder::new(1, 0).sample_type(fields).sample_period(1000).layout(Endian::NATIVE)?;
+//! # let mut bytes = Vec::new();
+//! # let sample = SampleFields::new().ip(parse_input as fn() as usize as u64);
+//! # Encoder::new(&layout, &mut bytes).task(std::process::id(), 1).sample(&sample)?;
+//! # let records = RawRecords::new(&bytes, Endian::NATIVE).map(|raw| layout.parse(raw?));
+//!
+//! let mut profiler = Profiler::new(Options::new());
+//! let clock = profiler.add_event("cpu-clock");
+//! profiler.attach(std::process::id())?;
+//! for record in records {
+//!     profiler.push(clock, &record?);
+//! }
+//! let profile = profiler.finish();
+//!
+//! let hottest = profile.view(clock).functions()[0];
+//! assert!(hottest.name.ends_with("parse_input"));
+//! assert_eq!(hottest.cost.own, 1000);
+//! profile.view(clock).write_folded(std::io::stdout())?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To get | Use |
+//! |---|---|
+//! | Self and total cost | [`View::functions`], [`View::group_by`] |
+//! | Folded stacks, pprof, the Firefox Profiler's format | the `write_` methods of [`View`] |
+//! | Running, preempted and blocked time | [`Profile::timelines`] |
+//! | Stacks weighted by blocked time | [`Profile::off_cpu`] |
+//! | Samples one at a time | [`Tracker`] and [`Symbolizer`] |
+//!
+//! Records are untrusted. Only regular files are opened, a binary whose build id differs from
+//! the recording's is not used, and each such problem is one [`Warning`].
+//!
+//! This crate does not know where records come from: it has no descriptors, rings or file formats.
+//!
+//! # Features
+//!
+//! `pprof` and `firefox`, both on by default, each add their format.
+
+#![forbid(unsafe_code)]
+
+mod binary;
+mod event;
+mod export;
+mod intern;
+mod loss;
+mod module;
+mod options;
+mod profile;
+mod profiler;
+mod ranges;
+mod symbols;
+mod tally;
+mod text;
+mod timeline;
+mod track;
+mod unwind;
+mod view;
+mod warning;
+
+pub use event::{Event, Unit};
+pub use loss::Loss;
+pub use module::{Module, ModuleKind};
+pub use options::{Options, Origin};
+pub use profile::Profile;
+pub use profiler::Profiler;
+pub use symbols::{Frame, Symbolizer};
+pub use timeline::{Span, State, Timeline, Waits};
+pub use track::stacks::StackId;
+pub use track::tasks::{Thread, ThreadId};
+pub use track::{Location, TrackedSample, Tracker};
+pub use view::{Cost, Function, Stack, View};
+pub use warning::{Warning, WarningKind};

@@ -1,0 +1,108 @@
+//! The finished result.
+
+use std::fmt;
+
+use crate::event::{Event, Unit};
+use crate::intern::Slices;
+use crate::loss::Loss;
+use crate::symbols::Frame;
+use crate::tally::Tally;
+use crate::timeline::Timeline;
+use crate::track::stacks::StackId;
+use crate::track::tasks::Thread;
+use crate::view::View;
+use crate::warning::Warning;
+
+/// Named stacks with their weights, and each thread's timeline. Made by a
+/// [`Profiler`](crate::Profiler).
+///
+/// Weights of different events cannot be added, so they are read through one [`View`] each.
+#[derive(Clone)]
+pub struct Profile {
+    pub(crate) events: Vec<(Event, Tally)>,
+    pub(crate) blocked: Option<Tally>,
+    pub(crate) threads: Vec<Thread>,
+    /// The locations of each stack.
+    pub(crate) stacks: Slices<u32>,
+    /// The frames of each location.
+    pub(crate) frames: Slices<Frame>,
+    pub(crate) timelines: Vec<Timeline>,
+    pub(crate) warnings: Vec<Warning>,
+    pub(crate) loss: Loss,
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profile")
+            .field("views", &self.views().collect::<Vec<_>>())
+            .field("loss", &self.loss)
+            .field("warnings", &self.warnings)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Profile {
+    /// One event's samples, weighted by period.
+    ///
+    /// # Panics
+    /// If `event` did not come from [`Profiler::add_event`](crate::Profiler::add_event).
+    #[must_use]
+    pub fn view(&self, event: usize) -> View<'_> {
+        let (event, tally) = &self.events[event];
+        View::new(self, event.name(), event.unit(), tally)
+    }
+
+    /// A view of each event, by index.
+    pub fn views(&self) -> impl ExactSizeIterator<Item = View<'_>> {
+        (0..self.events.len()).map(|event| self.view(event))
+    }
+
+    /// The events, by index.
+    pub fn events(&self) -> impl ExactSizeIterator<Item = &Event> {
+        self.events.iter().map(|(event, _)| event)
+    }
+
+    /// Blocked spans, weighted by their length; `None` if there were no switch records.
+    ///
+    /// A span has the stack that an [event at the switch](Event::fires_at_switch) sampled as it
+    /// began, or else the one frame `[no stack]`.
+    #[must_use]
+    pub fn off_cpu(&self) -> Option<View<'_>> {
+        Some(View::new(
+            self,
+            "off-cpu",
+            Unit::Nanoseconds,
+            self.blocked.as_ref()?,
+        ))
+    }
+
+    /// Each thread's timeline, by process and thread id. Empty without switch records, which
+    /// must carry the thread and the time.
+    #[must_use]
+    pub fn timelines(&self) -> &[Timeline] {
+        &self.timelines
+    }
+
+    /// Why frames have no names, or doubtful ones.
+    #[must_use]
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// What the kernel dropped.
+    #[must_use]
+    pub fn loss(&self) -> Loss {
+        self.loss
+    }
+
+    /// A stack as indices into `frames.items()`, innermost first.
+    pub(crate) fn frame_indices(
+        &self,
+        stack: StackId,
+    ) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        self.stacks
+            .get(stack.0)
+            .iter()
+            .flat_map(|&location| self.frames.range(location))
+    }
+}

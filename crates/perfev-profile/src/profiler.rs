@@ -1,0 +1,124 @@
+//! Adds records up into a profile.
+
+use std::io;
+
+use perfev_record::Record;
+
+use crate::event::Event;
+use crate::options::Options;
+use crate::profile::Profile;
+use crate::symbols::parallel;
+use crate::tally::{Point, Tally};
+use crate::timeline::recorder::Recorder;
+use crate::track::Tracker;
+
+/// Takes records in time order, from a live sampler or a file, and makes a [`Profile`].
+///
+/// Its memory follows the number of distinct threads and stacks, not of samples. Symbols are
+/// read only by [`Self::finish`].
+#[derive(Debug, Default)]
+pub struct Profiler {
+    tracker: Tracker,
+    tallies: Vec<Tally>,
+    recorder: Recorder,
+    last_time: u64,
+}
+
+impl Profiler {
+    /// A profiler that knows no events or tasks yet.
+    #[must_use]
+    pub fn new(options: Options) -> Self {
+        Self {
+            tracker: Tracker::new(options),
+            ..Self::default()
+        }
+    }
+
+    /// Adds an event and returns its index. Indices count from 0.
+    pub fn add_event(&mut self, event: impl Into<Event>) -> usize {
+        self.tallies.push(Tally::default());
+        self.tracker.add_event(event)
+    }
+
+    /// Gives the build id of a recorded path; see [`Tracker::add_build_id`].
+    pub fn add_build_id(&mut self, path: impl AsRef<[u8]>, build_id: &[u8]) {
+        self.tracker.add_build_id(path, build_id);
+    }
+
+    /// Counts lost records that no record announced, such as those at the end of a full ring.
+    pub fn add_lost(&mut self, records: u64) {
+        self.tracker.loss.records = self.tracker.loss.records.saturating_add(records);
+    }
+
+    /// Reads a running process's mappings and thread names from `/proc`. The kernel reports
+    /// only what changes once sampling has begun.
+    ///
+    /// # Errors
+    /// If the process is gone, or its `/proc` entry may not be read.
+    pub fn attach(&mut self, pid: u32) -> io::Result<()> {
+        self.tracker.attach(pid)
+    }
+
+    /// Takes the next record, which belongs to `event`.
+    ///
+    /// # Panics
+    /// If the record is a sample and `event` did not come from [`Self::add_event`].
+    pub fn push(&mut self, event: usize, record: &Record<'_>) {
+        self.tracker.push(event, record);
+        self.tally();
+        if let Record::Sample(sample) = record {
+            self.last_time = self.last_time.max(sample.time().unwrap_or(0));
+            if self.tracker.events[event].fires_at_switch()
+                && let Some(tracked) = self.tracker.samples().first()
+            {
+                self.recorder.leaving(tracked, &self.tracker);
+            }
+        } else {
+            self.last_time = self.last_time.max(record.time().unwrap_or(0));
+            self.recorder.push(event, record, &mut self.tracker);
+        }
+    }
+
+    /// Names every frame, on up to four threads, and returns the profile.
+    #[must_use]
+    pub fn finish(mut self) -> Profile {
+        self.tracker.flush();
+        self.tally();
+        let Self {
+            mut tracker,
+            tallies,
+            recorder,
+            last_time,
+        } = self;
+        let (timelines, blocked) = recorder.finish(last_time, &mut tracker);
+        let (frames, warnings) = parallel::name_all(&tracker);
+        Profile {
+            events: tracker
+                .events
+                .into_iter()
+                .zip(tallies.into_iter().map(Tally::finish))
+                .collect(),
+            blocked: blocked.map(Tally::finish),
+            threads: tracker.places.tasks.threads.into_values(),
+            stacks: tracker.stacks.stacks.into_slices(),
+            frames,
+            timelines,
+            warnings,
+            loss: tracker.loss,
+        }
+    }
+
+    #[inline]
+    fn tally(&mut self) {
+        for sample in self.tracker.samples() {
+            let time = sample.time.unwrap_or(0);
+            let point = Point {
+                thread: sample.thread,
+                stack: sample.stack,
+                time,
+                weight: sample.period,
+            };
+            self.tallies[sample.event].add(point, self.tracker.options.keep_samples);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A named point in the code.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::module::{Module, ModuleKind};
+use crate::text::Printable;
+
+/// One function's place in a stack. An address in inlined code gives several.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub(crate) function: Arc<str>,
+    pub(crate) module: Arc<Module>,
+    pub(crate) offset: u64,
+    pub(crate) function_offset: Option<u64>,
+    pub(crate) source: Option<(Arc<str>, Option<u32>)>,
+    pub(crate) is_inlined: bool,
+}
+
+impl Frame {
+    /// A frame for an address that has no symbol.
+    pub(crate) fn unnamed(module: &Arc<Module>, offset: u64) -> Self {
+        let function = match module.kind {
+            ModuleKind::Unknown | ModuleKind::Marker => module.path().into(),
+            _ => format!(
+                "{}+{:#x}",
+                module.name(),
+                offset.checked_sub(module.base).unwrap_or(offset)
+            )
+            .into(),
+        };
+        Self {
+            function,
+            module: Arc::clone(module),
+            offset,
+            function_offset: None,
+            source: None,
+            is_inlined: false,
+        }
+    }
+
+    /// The demangled name; `libfoo.so+0x1a2b` if there is none. It may hold any character.
+    #[must_use]
+    pub fn function(&self) -> &str {
+        &self.function
+    }
+
+    /// The module that holds the code.
+    #[must_use]
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// The offset in the module's file; the address itself where there is no file.
+    #[must_use]
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// How far the address is into its symbol, or `None` if it has none. Inlined frames give
+    /// the figure of the function that they are in.
+    #[must_use]
+    pub fn function_offset(&self) -> Option<u64> {
+        self.function_offset
+    }
+
+    /// The source file, where DWARF gives it.
+    #[must_use]
+    pub fn file(&self) -> Option<&str> {
+        self.source.as_ref().map(|(file, _)| &**file)
+    }
+
+    /// The source line, where DWARF gives it. For a caller it is the line of the call.
+    #[must_use]
+    pub fn line(&self) -> Option<u32> {
+        self.source.as_ref()?.1
+    }
+
+    /// Whether the compiler put this function into the next frame's.
+    #[must_use]
+    pub fn is_inlined(&self) -> bool {
+        self.is_inlined
+    }
+}
+
+/// The function's name, with control characters escaped.
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&Printable(&self.function).to_string())
+    }
+}

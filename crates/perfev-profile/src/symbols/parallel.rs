@@ -1,0 +1,78 @@
+//! Names all of a tracker's locations, several modules at a time.
+
+use std::sync::Mutex;
+use std::thread;
+
+use super::{Frame, Symbolizer};
+use crate::intern::Slices;
+use crate::module::{ModuleId, ModuleKind};
+use crate::track::Tracker;
+use crate::warning::Warning;
+
+/// Each holds one module's tables in memory.
+const MAX_THREADS: usize = 4;
+
+/// The frames of each location, by index, and the warnings sorted by path.
+pub(crate) fn name_all(tracker: &Tracker) -> (Slices<Frame>, Vec<Warning>) {
+    let (modules, places) = (&tracker.places.modules, tracker.stacks.locations.values());
+    let mut jobs = vec![Vec::new(); modules.len()];
+    for (index, place) in (0_u32..).zip(places) {
+        // The kernel and its modules share one table.
+        let is_kernel = modules.get(place.module).kind == ModuleKind::Kernel;
+        jobs[if is_kernel {
+            ModuleId::KERNEL
+        } else {
+            place.module
+        }
+        .0 as usize]
+            .push(index);
+    }
+    jobs.retain(|job| !job.is_empty());
+    let threads = thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(MAX_THREADS)
+        .min(jobs.len());
+
+    let jobs = Mutex::new(jobs.into_iter());
+    let next_job = || jobs.lock().ok()?.next();
+    let options = &tracker.options;
+    let work = || {
+        let (mut named, mut warnings) = (Vec::new(), Vec::new());
+        while let Some(job) = next_job() {
+            let mut symbolizer = Symbolizer::new(options.clone());
+            for index in job {
+                let place = places[index as usize];
+                named.push((
+                    index,
+                    symbolizer.frames_at(modules.get(place.module), place.offset, place.is_return),
+                ));
+            }
+            warnings.append(&mut symbolizer.warnings);
+        }
+        (named, warnings)
+    };
+    let (mut named, mut warnings) = thread::scope(|scope| {
+        // If no thread can be started, this one does it all.
+        let helpers: Vec<_> = (1..threads)
+            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
+            .collect();
+        let (mut named, mut warnings) = work();
+        for helper in helpers {
+            let (more_named, more_warnings) = helper
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            named.extend(more_named);
+            warnings.extend(more_warnings);
+        }
+        (named, warnings)
+    });
+
+    named.sort_unstable_by_key(|&(index, _)| index);
+    let mut frames = Slices::default();
+    for (_, at_location) in named {
+        frames.push(at_location);
+    }
+    warnings.sort_by_cached_key(Warning::to_string);
+    warnings.dedup_by(|a, b| a.module() == b.module());
+    (frames, warnings)
+}

@@ -1,0 +1,184 @@
+//! From a sample's call chain, registers and stack memory to a numbered stack.
+
+use perfev_record::{Context, CpuMode, Sample};
+
+use super::places::{Place, Places};
+use crate::intern::{Interner, SliceInterner};
+use crate::module::ModuleId;
+use crate::options::Options;
+use crate::unwind::Unwinder;
+
+/// Call chain entries from here up are markers, not addresses.
+const FIRST_MARKER: u64 = -4095_i64 as u64;
+/// A marker of our own, for a stack that goes on beyond its last frame.
+const CUT: u64 = FIRST_MARKER;
+/// The cache of raw chains starts afresh at this many words (8 MiB).
+const CACHE_WORDS: usize = 1 << 20;
+/// A chain starts with the versions of its two address spaces.
+const VERSION_WORDS: usize = 2;
+
+/// Names a stack within one [`Tracker`](crate::Tracker).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackId(pub(crate) u32);
+
+/// A sample's raw addresses and markers, innermost first.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Chain(Vec<u64>);
+
+impl Chain {
+    /// Reads the sample's own call chain. Returns the cookie if its user half comes later.
+    #[inline]
+    pub fn read(&mut self, sample: &Sample<'_>, max_stack: usize) -> Option<u64> {
+        self.0.clear();
+        self.0.extend([0, 0, context_of(sample.cpu_mode()).0]);
+        let Some(chain) = sample.callchain() else {
+            self.0.extend(sample.ip());
+            return None;
+        };
+        self.0.extend(chain.iter());
+        if let [.., marker, cookie] = self.0[VERSION_WORDS..]
+            && marker == Context::USER_DEFERRED.0
+        {
+            self.0.truncate(self.0.len() - 2);
+            return Some(cookie);
+        }
+        if chain.len() >= max_stack && self.addresses() >= max_stack {
+            self.0.push(CUT);
+        } else if chain.len() <= 2 && self.addresses() == 0 {
+            self.0.truncate(VERSION_WORDS + 1);
+            self.0.extend(sample.ip());
+        }
+        None
+    }
+
+    /// Replaces the user frames by those unwound from the sampled stack, if there is one.
+    #[inline]
+    pub fn unwind(
+        &mut self,
+        sample: &Sample<'_>,
+        unwinder: &mut Unwinder,
+        places: &Places,
+        options: &Options,
+    ) {
+        let Some(stack) = sample.stack_user() else {
+            return;
+        };
+        let Some(registers) = sample.regs_user() else {
+            return;
+        };
+        let user = self
+            .0
+            .iter()
+            .position(|&word| word == Context::USER.0)
+            .unwrap_or(self.0.len());
+        let Some(start) = Unwinder::start(options.arch, &registers) else {
+            // The kernel was told to leave the user frames out, and nobody can put them back.
+            if self.0.len() - user <= 2 {
+                self.0.push(CUT);
+            }
+            return;
+        };
+        self.0.truncate(user);
+        self.0.push(Context::USER.0);
+        let pid = sample.pid().unwrap_or(u32::MAX);
+        if !unwinder.unwind(start, stack.data(), pid, places, options, &mut self.0) {
+            self.0.push(CUT);
+        }
+    }
+
+    /// Appends a deferred user half; `None` if it never came.
+    pub fn complete(&mut self, user: Option<impl Iterator<Item = u64>>, max_stack: usize) {
+        let Some(user) = user else {
+            return self.0.push(CUT);
+        };
+        let before = self.addresses();
+        self.0.push(Context::USER.0);
+        self.0.extend(user);
+        if self.addresses() - before >= max_stack {
+            self.0.push(CUT);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn addresses(&self) -> usize {
+        self.0[VERSION_WORDS..]
+            .iter()
+            .filter(|&&word| word < FIRST_MARKER)
+            .count()
+    }
+}
+
+fn context_of(mode: CpuMode) -> Context {
+    match mode {
+        CpuMode::KERNEL => Context::KERNEL,
+        CpuMode::USER | CpuMode::UNKNOWN => Context::USER,
+        _ => Context::GUEST,
+    }
+}
+
+/// Every distinct place and stack.
+///
+/// Most samples repeat an earlier chain, so a cache in front spares them all address lookups.
+#[derive(Debug, Default)]
+pub(crate) struct Stacks {
+    pub locations: Interner<Place>,
+    pub stacks: SliceInterner<u32>,
+    chains: SliceInterner<u64>,
+    stack_of_chain: Vec<StackId>,
+    scratch: Vec<u32>,
+}
+
+impl Stacks {
+    #[inline]
+    pub(super) fn intern(&mut self, chain: &mut Chain, pid: u32, places: &mut Places) -> StackId {
+        chain.0[0] = places
+            .tasks
+            .process(pid)
+            .map_or(0, |process| process.version);
+        chain.0[1] = places.kernel_version;
+        let known = self.chains.intern(&chain.0);
+        match self.stack_of_chain.get(known as usize) {
+            Some(&stack) => stack,
+            None => self.resolve(&chain.0[VERSION_WORDS..], pid, places),
+        }
+    }
+
+    #[inline(never)]
+    fn resolve(&mut self, words: &[u64], pid: u32, places: &mut Places) -> StackId {
+        self.scratch.clear();
+        let (mut context, mut is_return) = (Context::USER, false);
+        for &word in words {
+            let place = match word {
+                CUT => Place::marker(ModuleId::CUT),
+                _ if word >= FIRST_MARKER => {
+                    (context, is_return) = (Context(word), false);
+                    continue;
+                }
+                // The null return address that ends a chain of frame pointers.
+                0 if is_return => continue,
+                _ => places.find(pid, context, word, is_return),
+            };
+            self.scratch.push(self.locations.intern(place));
+            is_return = true;
+        }
+        let stack = if self.scratch.is_empty() {
+            self.no_stack()
+        } else {
+            StackId(self.stacks.intern(&self.scratch))
+        };
+        self.stack_of_chain.push(stack);
+        if self.chains.slices().items().len() > CACHE_WORDS {
+            self.chains.clear();
+            self.stack_of_chain.clear();
+        }
+        stack
+    }
+
+    pub fn no_stack(&mut self) -> StackId {
+        let marker = self.locations.intern(Place::marker(ModuleId::NO_STACK));
+        StackId(self.stacks.intern(&[marker]))
+    }
+}

@@ -1,0 +1,242 @@
+//! Processes and threads through fork, exec and exit.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use crate::intern::Interner;
+use crate::module::ModuleId;
+use crate::ranges::RangeMap;
+
+/// Exited threads stay known for this many further exits, since the kernel goes on sampling a
+/// thread after its exit record.
+const REMEMBERED_EXITS: usize = 4096;
+
+/// A thread under one name. After an exec or a renaming it is another `Thread` with the same id.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Thread {
+    pid: u32,
+    tid: u32,
+    name: Arc<str>,
+}
+
+impl Thread {
+    /// The process id; `u32::MAX` if the records do not say.
+    #[must_use]
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// The thread id; `u32::MAX` if the records do not say.
+    #[must_use]
+    pub fn tid(&self) -> u32 {
+        self.tid
+    }
+
+    /// Its name, or `:TID` if no record gave one. It may hold any character.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+/// Names a [`Thread`] within one [`Tracker`](crate::Tracker).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ThreadId(pub(crate) u32);
+
+impl ThreadId {
+    /// Threads are numbered from 0 without gaps, so this can index a cache.
+    #[must_use]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// What an executable address range holds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mapping {
+    /// An address plus `bias` is its offset in the module.
+    Module {
+        id: ModuleId,
+        bias: u64,
+    },
+    Anonymous,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Process {
+    /// Shared with the parent until either maps something.
+    pub mappings: Arc<RangeMap<Mapping>>,
+    /// Unique among all processes, and changed with `mappings`.
+    pub version: u64,
+    tasks: usize,
+    has_exited: bool,
+}
+
+#[derive(Debug)]
+struct Task {
+    pid: u32,
+    name: Option<Arc<str>>,
+    /// Made on first use, so that threads without samples leave nothing behind.
+    thread: Option<ThreadId>,
+    has_exited: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Tasks {
+    processes: HashMap<u32, Process>,
+    tasks: HashMap<u32, Task>,
+    exited: VecDeque<u32>,
+    last_version: u64,
+    pub threads: Interner<Thread>,
+}
+
+impl Tasks {
+    pub fn process(&self, pid: u32) -> Option<&Process> {
+        self.processes.get(&pid)
+    }
+
+    #[inline]
+    pub fn thread(&mut self, pid: u32, tid: u32) -> ThreadId {
+        match self.tasks.get(&tid) {
+            Some(&Task {
+                pid: known,
+                thread: Some(thread),
+                ..
+            }) if known == pid => thread,
+            _ => self.new_thread(pid, tid),
+        }
+    }
+
+    #[cold]
+    fn new_thread(&mut self, pid: u32, tid: u32) -> ThreadId {
+        let name = self
+            .task(pid, tid)
+            .name
+            .clone()
+            .unwrap_or_else(|| match tid {
+                0 => "swapper".into(),
+                _ => format!(":{}", tid.cast_signed()).into(),
+            });
+        let thread = ThreadId(self.threads.intern(Thread { pid, tid, name }));
+        self.task(pid, tid).thread = Some(thread);
+        thread
+    }
+
+    pub fn rename(&mut self, pid: u32, tid: u32, name: &[u8]) {
+        let task = self.task(pid, tid);
+        task.name = Some(String::from_utf8_lossy(name).into());
+        task.thread = None;
+    }
+
+    pub fn exec(&mut self, pid: u32, tid: u32) {
+        // A thread that execs takes over the id of its leader, which has just exited.
+        self.task(pid, tid).has_exited = false;
+        self.replace_mappings(pid, Arc::default());
+    }
+
+    pub fn fork(&mut self, (pid, tid): (u32, u32), (ppid, ptid): (u32, u32)) {
+        let name = self.tasks.get(&ptid).and_then(|parent| parent.name.clone());
+        let task = self.task(pid, tid);
+        *task = Task {
+            pid,
+            name,
+            thread: None,
+            has_exited: false,
+        };
+        if pid == tid {
+            let inherited = self
+                .process(ppid)
+                .map(|parent| Arc::clone(&parent.mappings));
+            self.replace_mappings(pid, inherited.unwrap_or_default());
+        }
+    }
+
+    pub fn exit(&mut self, pid: u32, tid: u32) {
+        self.task(pid, tid).has_exited = true;
+        if pid == tid {
+            self.processes.entry(pid).or_default().has_exited = true;
+        }
+        self.exited.push_back(tid);
+        if self.exited.len() > REMEMBERED_EXITS
+            && let Some(oldest) = self.exited.pop_front()
+            && self.tasks.get(&oldest).is_some_and(|task| task.has_exited)
+        {
+            self.forget(oldest);
+        }
+    }
+
+    pub fn map(&mut self, pid: u32, range: Range<u64>, mapping: Mapping) {
+        Arc::make_mut(&mut self.changed(pid).mappings).insert(range, mapping);
+    }
+
+    pub fn unmap(&mut self, pid: u32, range: &Range<u64>) {
+        if self
+            .process(pid)
+            .is_some_and(|process| process.mappings.overlaps(range))
+        {
+            Arc::make_mut(&mut self.changed(pid).mappings).remove(range);
+        }
+    }
+
+    fn replace_mappings(&mut self, pid: u32, mappings: Arc<RangeMap<Mapping>>) {
+        let process = self.changed(pid);
+        process.mappings = mappings;
+        process.has_exited = false;
+    }
+
+    fn changed(&mut self, pid: u32) -> &mut Process {
+        self.last_version += 1;
+        let process = self.processes.entry(pid).or_default();
+        process.version = self.last_version;
+        process
+    }
+
+    fn task(&mut self, pid: u32, tid: u32) -> &mut Task {
+        if self.tasks.get(&tid).is_some_and(|task| task.pid != pid) {
+            self.forget(tid);
+        }
+        self.tasks.entry(tid).or_insert_with(|| {
+            self.processes.entry(pid).or_default().tasks += 1;
+            Task {
+                pid,
+                name: None,
+                thread: None,
+                has_exited: false,
+            }
+        })
+    }
+
+    fn forget(&mut self, tid: u32) {
+        if let Some(task) = self.tasks.remove(&tid)
+            && let Some(process) = self.processes.get_mut(&task.pid)
+        {
+            process.tasks -= 1;
+            if process.tasks == 0 && process.has_exited {
+                self.processes.remove(&task.pid);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exited_processes_are_forgotten_but_not_one_that_outlives_its_leader() {
+        let mut tasks = Tasks::default();
+        tasks.map(1, 0..10, Mapping::Anonymous);
+        tasks.fork((1, 2), (1, 1));
+        tasks.exit(1, 1);
+        for pid in 10..20_000 {
+            tasks.fork((pid, pid), (1, 2));
+            tasks.exit(pid, pid);
+        }
+        assert_eq!(tasks.processes.len(), REMEMBERED_EXITS + 1);
+        assert_eq!(tasks.tasks.len(), REMEMBERED_EXITS + 1);
+        assert!(tasks.process(1).unwrap().mappings.get(5).is_some());
+    }
+}

@@ -1,0 +1,218 @@
+//! Unwinds copies of user stacks with the binaries' call frame information.
+//!
+//! framehop sees one made-up address space in which every module has a slot of its own, so all
+//! processes share the parsed tables and the cache of rules.
+
+use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress};
+use hashbrown::HashMap;
+use perfev_record::{Arch, RegisterAbi, Registers};
+
+use crate::binary::{self, Segments};
+use crate::module::{ModuleId, Modules};
+use crate::options::Options;
+use crate::track::places::Places;
+use crate::track::tasks::Mapping;
+
+/// More than the largest stack dump (64 KiB) can hold, so only broken tables get this far.
+const MAX_FRAMES: usize = 8192;
+/// framehop keeps addresses within a module in 32 bits.
+const SLOT_BITS: u32 = 32;
+/// An address in no slot, for which framehop follows the frame pointer.
+const NO_TABLES: u64 = 2;
+
+type Section = Box<[u8]>;
+
+/// The registers that unwinding starts from.
+#[derive(Clone, Copy)]
+pub(crate) struct Start {
+    ip: u64,
+    sp: u64,
+    fp: u64,
+    /// aarch64 only.
+    lr: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Unwinder {
+    x86: Option<Walker<UnwinderX86_64<Section>>>,
+    aarch64: Option<Walker<UnwinderAarch64<Section>>>,
+}
+
+impl Unwinder {
+    /// `None` unless these are the 64-bit registers of a supported architecture.
+    pub fn start(arch: Option<Arch>, registers: &Registers<'_>) -> Option<Start> {
+        let at = |index| registers.get(index);
+        match arch? {
+            _ if registers.abi() == RegisterAbi::BITS_32 => None,
+            Arch::X86 => Some(Start {
+                fp: at(6)?,
+                sp: at(7)?,
+                ip: at(8)?,
+                lr: None,
+            }),
+            Arch::Aarch64 => Some(Start {
+                fp: at(29)?,
+                lr: Some(at(30)?),
+                sp: at(31)?,
+                ip: at(32)?,
+            }),
+            _ => None,
+        }
+    }
+
+    /// Appends the instruction pointer and the return addresses. Returns whether it reached the
+    /// outermost frame.
+    pub fn unwind(
+        &mut self,
+        start: Start,
+        stack: &[u8],
+        pid: u32,
+        places: &Places,
+        options: &Options,
+        out: &mut Vec<u64>,
+    ) -> bool {
+        let thread = Thread {
+            start,
+            stack,
+            pid,
+            places,
+            options,
+        };
+        let Some(lr) = start.lr else {
+            let walker = self
+                .x86
+                .get_or_insert_with(|| Walker::new(UnwinderX86_64::new(), CacheX86_64::new()));
+            return walker.walk(
+                UnwindRegsX86_64::new(start.ip, start.sp, start.fp),
+                &thread,
+                out,
+            );
+        };
+        // Pointer authentication signs the bits above the address space, which ends near the stack.
+        let mask = PtrAuthMask::from_max_known_address(start.sp | start.ip | 1);
+        let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, start.sp, start.fp);
+        let walker = self
+            .aarch64
+            .get_or_insert_with(|| Walker::new(UnwinderAarch64::new(), CacheAarch64::new()));
+        walker.walk(registers, &thread, out)
+    }
+}
+
+/// One sampled thread.
+struct Thread<'a> {
+    start: Start,
+    stack: &'a [u8],
+    pid: u32,
+    places: &'a Places,
+    options: &'a Options,
+}
+
+impl Thread<'_> {
+    fn read(&self, address: u64) -> Option<u64> {
+        let offset = usize::try_from(address.checked_sub(self.start.sp)?).ok()?;
+        Some(u64::from_le_bytes(
+            *self.stack.get(offset..)?.first_chunk()?,
+        ))
+    }
+}
+
+struct Walker<U: framehop::Unwinder> {
+    unwinder: U,
+    cache: U::Cache,
+    /// `None` for a module without usable tables.
+    loaded: HashMap<ModuleId, Option<Segments>>,
+}
+
+impl<U: framehop::Unwinder<Module = framehop::Module<Section>>> Walker<U> {
+    fn new(unwinder: U, cache: U::Cache) -> Self {
+        Self {
+            unwinder,
+            cache,
+            loaded: HashMap::new(),
+        }
+    }
+
+    fn walk(
+        &mut self,
+        mut registers: U::UnwindRegs,
+        thread: &Thread<'_>,
+        out: &mut Vec<u64>,
+    ) -> bool {
+        let mut address = thread.start.ip;
+        let process = thread.places.tasks.process(thread.pid);
+        for depth in 0..MAX_FRAMES {
+            let is_return = depth > 0;
+            let inside = address.wrapping_sub(is_return.into());
+            let mapping = process.and_then(|process| process.mappings.get(inside));
+            // A return address outside all code is a wrong guess, not a frame.
+            if mapping.is_some() || !is_return {
+                out.push(address);
+            }
+            let in_slot = match mapping {
+                None => return false,
+                Some(Mapping::Anonymous) => None,
+                Some(Mapping::Module { id, bias }) => {
+                    self.in_slot(id, inside.wrapping_add(bias), thread)
+                }
+            };
+            let lookup = in_slot.unwrap_or(NO_TABLES);
+            let frame = FrameAddress::from_return_address(lookup + 1)
+                .filter(|_| is_return)
+                .unwrap_or(FrameAddress::InstructionPointer(lookup));
+            let mut read = |address| thread.read(address).ok_or(());
+            match self
+                .unwinder
+                .unwind_frame(frame, &mut registers, &mut self.cache, &mut read)
+            {
+                // Without tables, a zero in the frame pointer register proves nothing.
+                Ok(None | Some(0)) => return in_slot.is_some(),
+                Ok(Some(caller)) => address = caller,
+                Err(_) => return false,
+            }
+        }
+        false
+    }
+
+    /// The made-up address of a file offset.
+    fn in_slot(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<u64> {
+        let slot = u64::from(id.0) << SLOT_BITS;
+        let segments = self.loaded.entry(id).or_insert_with(|| {
+            let (segments, sections) = load(&thread.places.modules, id, thread.options)?;
+            let range = slot..slot + u64::from(u32::MAX);
+            self.unwinder
+                .add_module(framehop::Module::new(String::new(), range, slot, sections));
+            Some(segments)
+        });
+        let segments = segments.as_ref()?;
+        let relative =
+            u32::try_from(segments.address_of(offset)?.checked_sub(segments.base())?).ok()?;
+        Some(slot + u64::from(relative))
+    }
+}
+
+/// The symboliser meets the same files, and it is the one to warn about them.
+fn load(
+    modules: &Modules,
+    id: ModuleId,
+    options: &Options,
+) -> Option<(Segments, ExplicitModuleSectionInfo<Section>)> {
+    let module = modules.get(id);
+    let binary = binary::find(module, options).ok()?.binary;
+    let mut sections = ExplicitModuleSectionInfo {
+        base_svma: binary.segments.base(),
+        text_svma: binary.addresses(".text"),
+        got_svma: binary.addresses(".got"),
+        eh_frame_svma: binary.addresses(".eh_frame"),
+        eh_frame: binary.read(".eh_frame"),
+        eh_frame_hdr_svma: binary.addresses(".eh_frame_hdr"),
+        eh_frame_hdr: binary.read(".eh_frame_hdr"),
+        ..ExplicitModuleSectionInfo::default()
+    };
+    if sections.eh_frame.is_none() {
+        let separate = || binary::find_debug_file(&binary, options)?.read(".debug_frame");
+        sections.debug_frame = Some(binary.read(".debug_frame").or_else(separate)?);
+    }
+    Some((binary.segments, sections))
+}
