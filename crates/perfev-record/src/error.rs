@@ -45,6 +45,8 @@ pub(crate) enum Cause {
     NoId,
     #[cfg(feature = "alloc")]
     NoEvents,
+    #[cfg(feature = "alloc")]
+    TracepointField,
     ByteOrder,
 }
 
@@ -128,6 +130,8 @@ impl ParseError {
             }
             #[cfg(feature = "alloc")]
             Cause::UnknownId | Cause::NoId | Cause::NoEvents => ParseErrorKind::UnknownEvent,
+            #[cfg(feature = "alloc")]
+            Cause::TracepointField => ParseErrorKind::Malformed,
             Cause::ByteOrder => ParseErrorKind::WrongByteOrder,
         }
     }
@@ -194,6 +198,11 @@ impl fmt::Display for ParseError {
             ),
             #[cfg(feature = "alloc")]
             Cause::NoEvents => f.write_str("no event's attr is known yet, so it has no layout"),
+            #[cfg(feature = "alloc")]
+            Cause::TracepointField => write!(
+                f,
+                "the tracepoint's field at offset {n} reaches outside the payload; the format may be another tracepoint's or kernel's"
+            ),
             Cause::ByteOrder => {
                 f.write_str("it was framed in one byte order and parsed in another")
             }

@@ -79,6 +79,8 @@ mod record;
 mod sample;
 mod sideband;
 mod text;
+#[cfg(feature = "alloc")]
+pub mod tracepoint;
 mod words;
 
 pub use arch::Arch;

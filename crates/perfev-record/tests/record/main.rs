@@ -1,0 +1,11 @@
+//! Tests of perfev-record through its public API.
+
+mod attr;
+mod framing;
+mod layouts;
+mod output;
+mod round_trip;
+mod samples;
+mod side_records;
+mod support;
+mod tracepoint;
