@@ -71,6 +71,8 @@ mod flags;
 mod layout;
 #[cfg(feature = "alloc")]
 mod layouts;
+#[cfg(feature = "alloc")]
+pub mod order;
 #[cfg(feature = "bytes")]
 mod owned;
 mod raw;
