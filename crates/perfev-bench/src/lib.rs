@@ -1,0 +1,55 @@
+//! Measures perfev against the published crates and against code written by hand for one case.
+//!
+//! ```sh
+//! cargo run --release -p perfev-bench                    # every row
+//! cargo run --profile bench-lto -p perfev-bench -- drain # rows whose name contains "drain"
+//! cargo run --release -p perfev-bench -- --guard         # instructions and allocations, for CI
+//! ```
+//!
+//! Each row is a [`Contest`]: its contenders do the same work in turns, in one process, and must
+//! arrive at the same checksum. Only ratios within a row mean anything.
+
+mod allocations;
+pub mod capture;
+mod contest;
+pub mod decode;
+pub mod faults;
+pub mod guard;
+pub mod report;
+mod row;
+mod stopwatch;
+
+pub use allocations::allocations;
+pub use anyhow::Result;
+pub use contest::{Contest, Work};
+pub use row::{Figure, Goal, Role, Row};
+pub use stopwatch::{Clock, Stopwatch};
+
+/// A row's name, and the function that measures it.
+pub type Workload = (&'static str, fn(Scale) -> Result<Row>);
+
+/// Every row, in the order of the table.
+pub const WORKLOADS: &[Workload] = &[
+    ("decode-plain", decode::plain),
+    ("decode-stacks", decode::stacks),
+    ("decode-mix", decode::mix),
+];
+
+/// How much work to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scale {
+    /// Enough for figures worth quoting.
+    Full,
+    /// Just enough to see that every contender runs and agrees.
+    Quick,
+}
+
+impl Scale {
+    /// One value or the other.
+    pub fn pick<T>(self, full: T, quick: T) -> T {
+        match self {
+            Self::Full => full,
+            Self::Quick => quick,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The benchmark's command line.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use perfev_bench::{Scale, WORKLOADS, guard, report};
+
+/// Measures perfev against the published crates and hand-written code.
+///
+/// Fails if a row cannot run or its contenders' checksums differ. A missed goal is reported, but is
+/// no failure, since times depend on the machine's load.
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the rows whose names contain one of these
+    rows: Vec<String>,
+    /// Print a line of JSON for each row
+    #[arg(long)]
+    json: bool,
+    /// Do just enough work to check that the contenders agree
+    #[arg(long)]
+    quick: bool,
+    /// Name the rows
+    #[arg(long)]
+    list: bool,
+    /// Fail if decoding allocates, or takes 10% more instructions than it used to (needs valgrind)
+    #[arg(long, conflicts_with_all = ["rows", "json", "quick", "list"])]
+    guard: bool,
+    /// What --guard runs under callgrind
+    #[arg(long, hide = true, value_name = "INPUT")]
+    guard_child: Option<String>,
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::parse();
+    let out = &mut io::stdout().lock();
+    if let Some(input) = &arguments.guard_child {
+        return guard::decode_without_allocating(input).map(|_| ExitCode::SUCCESS);
+    }
+    if arguments.guard {
+        return guard::run(out).map(|()| ExitCode::SUCCESS);
+    }
+
+    for part in &arguments.rows {
+        let known = WORKLOADS.iter().any(|(name, _)| name.contains(part));
+        ensure!(known, "no row's name contains {part:?}; --list names them");
+    }
+    let chosen = |name: &str| arguments.rows.is_empty() || arguments.rows.iter().any(|part| name.contains(part));
+    let workloads = WORKLOADS.iter().filter(|(name, _)| chosen(name));
+    if arguments.list {
+        for (name, _) in workloads {
+            writeln!(out, "{name}")?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    ensure!(arguments.quick || !cfg!(debug_assertions), "a debug build's times mean nothing; pass --release to cargo");
+
+    let scale = if arguments.quick { Scale::Quick } else { Scale::Full };
+    let mut status = ExitCode::SUCCESS;
+    for (name, measure) in workloads {
+        match measure(scale) {
+            Ok(row) if arguments.json => writeln!(out, "{}", report::to_json(name, &row))?,
+            Ok(row) => report::write_table(out, name, &row)?,
+            Err(error) => {
+                eprintln!("error: {name}: {error:#}");
+                status = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(status)
+}
