@@ -28,9 +28,12 @@ pub const RING_BYTES: usize = 1 << 20;
 #[must_use]
 pub fn fault_attr(fields: SampleFlag) -> Attr {
     let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
-    attr.set_disabled(true).set_exclude_kernel(true).set_exclude_hv(true);
+    attr.set_disabled(true)
+        .set_exclude_kernel(true)
+        .set_exclude_hv(true);
     attr.set_sample_period(1).set_sample_type(fields.bits());
-    attr.set_exclude_callchain_kernel(true).set_sample_max_stack(MAX_FRAMES);
+    attr.set_exclude_callchain_kernel(true)
+        .set_sample_max_stack(MAX_FRAMES);
     attr
 }
 
@@ -59,7 +62,11 @@ impl Capture {
     /// # Errors
     ///
     /// If the kernel refuses an event, or the activity fails or causes no record.
-    pub fn record(attrs: &[Attr], size: usize, mut activity: impl FnMut() -> Result<()>) -> Result<Self> {
+    pub fn record(
+        attrs: &[Attr],
+        size: usize,
+        mut activity: impl FnMut() -> Result<()>,
+    ) -> Result<Self> {
         let mut ring = open_ring(&attrs[0])?;
         let mut descriptors = vec![ring.descriptor().clone()];
         for attr in &attrs[1..] {
@@ -69,16 +76,26 @@ impl Capture {
         }
         let mut bytes = Vec::with_capacity(size + RING_BYTES);
         while bytes.len() < size {
-            descriptors.iter().try_for_each(|event| event.enable(Reach::Event))?;
+            descriptors
+                .iter()
+                .try_for_each(|event| event.enable(Reach::Event))?;
             activity()?;
-            descriptors.iter().try_for_each(|event| event.disable(Reach::Event))?;
+            descriptors
+                .iter()
+                .try_for_each(|event| event.disable(Reach::Event))?;
             ensure!(ring.unread_bytes() > 0, "the activity caused no record");
             for record in ring.batch().records() {
                 bytes.extend(record?);
             }
         }
-        let events = attrs.iter().zip(&descriptors).map(|(attr, event)| Ok((attr.as_bytes().to_vec(), event.id()?)));
-        Ok(Self { events: events.collect::<Result<_>>()?, bytes })
+        let events = attrs
+            .iter()
+            .zip(&descriptors)
+            .map(|(attr, event)| Ok((attr.as_bytes().to_vec(), event.id()?)));
+        Ok(Self {
+            events: events.collect::<Result<_>>()?,
+            bytes,
+        })
     }
 
     /// About `size` bytes of samples with these fields.
@@ -135,11 +152,16 @@ pub fn mix_registers() -> [u32; 2] {
 /// every fourth; and side records.
 #[must_use]
 pub fn mix_attrs() -> [Attr; 3] {
-    let mut deep = fault_attr(STACKS.difference(SampleFlag::PERIOD) | SampleFlag::REGS_USER | SampleFlag::STACK_USER);
+    let mut deep = fault_attr(
+        STACKS.difference(SampleFlag::PERIOD) | SampleFlag::REGS_USER | SampleFlag::STACK_USER,
+    );
     deep.set_sample_period(4).set_sample_stack_user(512);
     deep.set_sample_regs_user(mix_registers().iter().map(|index| 1 << index).sum());
     let mut side = fault_attr(PLAIN);
-    side.set_config(sys::PERF_COUNT_SW_DUMMY).set_mmap(true).set_mmap2(true).set_mmap_data(true);
+    side.set_config(sys::PERF_COUNT_SW_DUMMY)
+        .set_mmap(true)
+        .set_mmap2(true)
+        .set_mmap_data(true);
     side.set_comm(true).set_task(true).set_context_switch(true);
     [fault_attr(PLAIN), deep, side].map(|mut attr| {
         let fields = attr.sample_type() | SampleFlag::IDENTIFIER.bits();
@@ -157,13 +179,22 @@ pub fn side_effects(file: &File) -> Result<()> {
     for _ in 0..4 {
         // SAFETY: nothing reads the new mapping before it is removed, and the name ends in NUL.
         unsafe {
-            let address = libc::mmap(std::ptr::null_mut(), 1, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0);
+            let address = libc::mmap(
+                std::ptr::null_mut(),
+                1,
+                libc::PROT_READ,
+                libc::MAP_PRIVATE,
+                file.as_raw_fd(),
+                0,
+            );
             ensure!(address != libc::MAP_FAILED, std::io::Error::last_os_error());
             libc::munmap(address, 1);
             libc::prctl(libc::PR_SET_NAME, c"perfev-bench".as_ptr());
         }
     }
     std::thread::sleep(Duration::from_micros(1));
-    std::thread::spawn(|| ()).join().expect("the thread does nothing");
+    std::thread::spawn(|| ())
+        .join()
+        .expect("the thread does nothing");
     Ok(())
 }

@@ -50,7 +50,13 @@ pub struct Contest<'a> {
 impl<'a> Contest<'a> {
     /// A contest over items called `unit`, of `rounds` rounds after one to warm up, on CPU time.
     pub fn new(unit: &'static str, rounds: usize) -> Self {
-        Self { unit, rounds, clock: Clock::Cpu, goals: Vec::new(), contenders: Vec::new() }
+        Self {
+            unit,
+            rounds,
+            clock: Clock::Cpu,
+            goals: Vec::new(),
+            contenders: Vec::new(),
+        }
     }
 
     /// Measures on another clock.
@@ -83,7 +89,10 @@ impl<'a> Contest<'a> {
     /// If a contender fails, does nothing, or disagrees with another.
     pub fn run(mut self) -> Result<Row> {
         let count = self.contenders.len();
-        ensure!(self.rounds > 0 && count > 0, "a contest needs a round and a contender");
+        ensure!(
+            self.rounds > 0 && count > 0,
+            "a contest needs a round and a contender"
+        );
         let mut turns: Vec<Vec<(Work, Stopwatch)>> = (0..count).map(|_| Vec::new()).collect();
         for round in 0..=self.rounds {
             // Each round starts with another contender, so that none always runs on a cold cache.
@@ -101,7 +110,13 @@ impl<'a> Contest<'a> {
         }
         let figures = self.contenders.into_iter().zip(turns);
         let figures = figures.map(|((role, name, _), turns)| summarise(role, name, &turns));
-        Ok(Row { unit: self.unit, clock: self.clock, rounds: self.rounds, goals: self.goals, figures: figures.collect() })
+        Ok(Row {
+            unit: self.unit,
+            clock: self.clock,
+            rounds: self.rounds,
+            goals: self.goals,
+            figures: figures.collect(),
+        })
     }
 
     fn compare(&self, works: impl Iterator<Item = Work>) -> Result<()> {
@@ -109,14 +124,18 @@ impl<'a> Contest<'a> {
         let (first, expected) = named.next().context("no contender")?;
         ensure!(expected.items > 0, "{first} did nothing");
         for (name, work) in named {
-            ensure!(work == expected, "checksums differ: {first} has {expected:?}, {name} has {work:?}");
+            ensure!(
+                work == expected,
+                "checksums differ: {first} has {expected:?}, {name} has {work:?}"
+            );
         }
         Ok(())
     }
 }
 
 fn summarise(role: Role, name: String, turns: &[(Work, Stopwatch)]) -> Figure {
-    let per_item = |(work, watch): &(Work, Stopwatch)| watch.elapsed.as_nanos() as f64 / work.items as f64;
+    let per_item =
+        |(work, watch): &(Work, Stopwatch)| watch.elapsed.as_nanos() as f64 / work.items as f64;
     let mut times: Vec<f64> = turns.iter().map(per_item).collect();
     times.sort_by(f64::total_cmp);
     let items: u64 = turns.iter().map(|(work, _)| work.items).sum();
@@ -126,12 +145,17 @@ fn summarise(role: Role, name: String, turns: &[(Work, Stopwatch)]) -> Figure {
         name,
         nanoseconds: times[times.len() / 2],
         allocations: allocations.map(|count| count as f64 / items as f64),
-        peak_memory: turns.iter().filter_map(|(_, watch)| watch.peak_memory).max(),
+        peak_memory: turns
+            .iter()
+            .filter_map(|(_, watch)| watch.peak_memory)
+            .max(),
     }
 }
 
 impl fmt::Debug for Contest<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.contenders.iter().map(|(_, name, _)| name)).finish()
+        f.debug_list()
+            .entries(self.contenders.iter().map(|(_, name, _)| name))
+            .finish()
     }
 }

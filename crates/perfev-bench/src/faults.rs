@@ -56,7 +56,9 @@ pub fn on_one_cpu<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T>
             pin_to_cpu(cpus[cpus.len() - 1]);
             work()
         });
-        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        thread
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
@@ -66,10 +68,24 @@ pub fn on_one_cpu<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T>
 #[unsafe(naked)]
 unsafe extern "C" fn touch(address: *const u8, depth: usize) {
     std::arch::naked_asm!(
-        "push rbp", "xor ebp, ebp", "call 2f", "pop rbp", "ret",
-        "2:", "push rbp", "mov rbp, rsp", "test rsi, rsi", "jz 3f",
-        "dec rsi", "call 2b", "pop rbp", "ret",
-        "3:", "mov al, byte ptr [rdi]", "pop rbp", "ret",
+        "push rbp",
+        "xor ebp, ebp",
+        "call 2f",
+        "pop rbp",
+        "ret",
+        "2:",
+        "push rbp",
+        "mov rbp, rsp",
+        "test rsi, rsi",
+        "jz 3f",
+        "dec rsi",
+        "call 2b",
+        "pop rbp",
+        "ret",
+        "3:",
+        "mov al, byte ptr [rdi]",
+        "pop rbp",
+        "ret",
     )
 }
 
@@ -88,4 +104,8 @@ unsafe fn touch(address: *const u8, depth: usize) {
 }
 
 /// Keeps a chain inside `touch`, where nothing ends it, so that it does not depend on the caller.
-pub const MAX_FRAMES: u16 = if cfg!(target_arch = "x86_64") { 127 } else { *DEPTHS.start() as u16 };
+pub const MAX_FRAMES: u16 = if cfg!(target_arch = "x86_64") {
+    127
+} else {
+    *DEPTHS.start() as u16
+};

@@ -46,7 +46,9 @@ fn main() -> Result<ExitCode> {
         let known = WORKLOADS.iter().any(|(name, _)| name.contains(part));
         ensure!(known, "no row's name contains {part:?}; --list names them");
     }
-    let chosen = |name: &str| arguments.rows.is_empty() || arguments.rows.iter().any(|part| name.contains(part));
+    let chosen = |name: &str| {
+        arguments.rows.is_empty() || arguments.rows.iter().any(|part| name.contains(part))
+    };
     let workloads = WORKLOADS.iter().filter(|(name, _)| chosen(name));
     if arguments.list {
         for (name, _) in workloads {
@@ -54,9 +56,16 @@ fn main() -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    ensure!(arguments.quick || !cfg!(debug_assertions), "a debug build's times mean nothing; pass --release to cargo");
+    ensure!(
+        arguments.quick || !cfg!(debug_assertions),
+        "a debug build's times mean nothing; pass --release to cargo"
+    );
 
-    let scale = if arguments.quick { Scale::Quick } else { Scale::Full };
+    let scale = if arguments.quick {
+        Scale::Quick
+    } else {
+        Scale::Full
+    };
     let mut status = ExitCode::SUCCESS;
     for (name, measure) in workloads {
         match measure(scale) {

@@ -22,11 +22,21 @@ fn time(nanoseconds: f64) -> String {
 /// If writing fails.
 pub fn write_table(out: &mut impl Write, name: &str, row: &Row) -> io::Result<()> {
     let (clock, unit, rounds) = (row.clock.name(), row.unit, row.rounds);
-    writeln!(out, "{name}: {clock} time per {unit}, median of {rounds} rounds")?;
-    let ours = row.best(Role::Ours).map_or(f64::NAN, |figure| figure.nanoseconds);
+    writeln!(
+        out,
+        "{name}: {clock} time per {unit}, median of {rounds} rounds"
+    )?;
+    let ours = row
+        .best(Role::Ours)
+        .map_or(f64::NAN, |figure| figure.nanoseconds);
     for figure in &row.figures {
         let ratio = figure.nanoseconds / ours;
-        write!(out, "  {:<34}{:>11}{ratio:>8.2}×", figure.name, time(figure.nanoseconds))?;
+        write!(
+            out,
+            "  {:<34}{:>11}{ratio:>8.2}×",
+            figure.name,
+            time(figure.nanoseconds)
+        )?;
         if let Some(allocations) = figure.allocations {
             write!(out, "{allocations:>8.2} allocations")?;
         }

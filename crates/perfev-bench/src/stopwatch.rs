@@ -34,7 +34,10 @@ impl Clock {
             Self::ProcessCpu => libc::CLOCK_PROCESS_CPUTIME_ID,
             Self::Wall => libc::CLOCK_MONOTONIC,
         };
-        let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        let mut now = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
         // SAFETY: `now` is valid for the call to write.
         let result = unsafe { libc::clock_gettime(id, &mut now) };
         assert_eq!(result, 0, "Linux has all three clocks");
@@ -54,7 +57,12 @@ pub struct Stopwatch {
 
 impl Stopwatch {
     pub(crate) fn new(clock: Clock) -> Self {
-        Self { clock, elapsed: Duration::ZERO, allocations: None, peak_memory: None }
+        Self {
+            clock,
+            elapsed: Duration::ZERO,
+            allocations: None,
+            peak_memory: None,
+        }
     }
 
     /// Times `work`, and counts this thread's allocations during it.
@@ -75,14 +83,17 @@ impl Stopwatch {
     pub fn run(&mut self, command: &mut Command) -> Result<()> {
         forget_own_peak()?;
         let start = Clock::Wall.now();
-        let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start {command:?}"))?;
         let mut status = 0;
         // SAFETY: all zeros is a valid `rusage`.
         let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
         // SAFETY: both pointers are valid for the call to write, and nothing else reaps the child.
         let reaped = unsafe { libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage) };
         ensure!(reaped > 0, io::Error::last_os_error());
-        let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        let duration =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
         self.elapsed += match self.clock {
             Clock::Wall => Clock::Wall.now() - start,
             Clock::Cpu | Clock::ProcessCpu => duration(usage.ru_utime) + duration(usage.ru_stime),
@@ -108,6 +119,8 @@ impl Stopwatch {
 fn forget_own_peak() -> Result<()> {
     // SAFETY: this only returns free memory to the kernel.
     #[cfg(target_env = "gnu")]
-    unsafe { libc::malloc_trim(0) };
+    unsafe {
+        libc::malloc_trim(0)
+    };
     std::fs::write("/proc/self/clear_refs", "5").context("cannot reset this process's peak memory")
 }

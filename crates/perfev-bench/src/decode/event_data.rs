@@ -4,7 +4,9 @@ use anyhow::{Context, Result};
 use perf_event_data::endian::Native;
 use perf_event_data::parse::{ParseConfig, Parser};
 use perf_event_data::{Comm, Fork, Mmap2, RecordMetadata, Sample, Visitor};
-use perf_event_open_sys::bindings::{PERF_RECORD_MISC_SWITCH_OUT, perf_event_attr};
+use perf_event_open_sys2::bindings::{
+    PERF_RECORD_MISC_SWITCH_OUT, PERF_RECORD_SWITCH, perf_event_attr,
+};
 use perfev_record::{AttrView, Endian};
 
 use super::floor::Framed;
@@ -23,7 +25,11 @@ pub fn config(attr: &[u8]) -> ParseConfig<Native> {
     attr.read_format = view.read_format().bits();
     attr.sample_regs_user = view.sample_regs_user();
     attr.sample_regs_intr = view.sample_regs_intr();
-    attr.set_sample_id_all(view.flags().contains(perfev_record::AttrFlag::SAMPLE_ID_ALL).into());
+    attr.set_sample_id_all(
+        view.flags()
+            .contains(perfev_record::AttrFlag::SAMPLE_ID_ALL)
+            .into(),
+    );
     attr.into()
 }
 
@@ -89,7 +95,8 @@ impl<'a> Visitor<'a> for Mix<'_> {
     }
 
     fn visit_mmap2(self, map: Mmap2<'a>, metadata: RecordMetadata) {
-        self.0.all([map.addr, map.len, map.pgoff, map.filename.len() as u64].into_iter());
+        self.0
+            .all([map.addr, map.len, map.pgoff, map.filename.len() as u64].into_iter());
         self.visit_unimplemented(metadata);
     }
 
@@ -104,7 +111,8 @@ impl<'a> Visitor<'a> for Mix<'_> {
     }
 
     fn visit_switch(self, metadata: RecordMetadata) {
-        self.0.add(u32::from(metadata.misc()) & PERF_RECORD_MISC_SWITCH_OUT != 0);
+        self.0
+            .add(u32::from(metadata.misc()) & PERF_RECORD_MISC_SWITCH_OUT != 0);
         self.visit_unimplemented(metadata);
     }
 }
@@ -115,7 +123,13 @@ pub fn mix(configs: &[(u64, ParseConfig<Native>)], mut bytes: &[u8]) -> Result<W
     let mut work = Work::default();
     while let Some(record) = Framed::take(&mut bytes) {
         let config = record.event(configs).context("an unknown id")?;
-        Parser::new(record.bytes, config.clone()).parse_record(Mix(&mut work))?;
+        let mut parser = Parser::new(record.bytes, config.clone());
+        if record.kind == PERF_RECORD_SWITCH {
+            // `parse_record` takes this type for an unknown one, and fails on its empty body.
+            Mix(&mut work).visit_switch(parser.parse_metadata()?.1);
+        } else {
+            parser.parse_record(Mix(&mut work))?;
+        }
     }
     Ok(work)
 }

@@ -21,7 +21,12 @@ pub fn parse_info(attr: &[u8]) -> Result<RecordParseInfo> {
 #[inline(always)]
 #[must_use]
 pub fn raw<'a>(record: Framed<'a>, info: &RecordParseInfo) -> RawEventRecord<'a> {
-    RawEventRecord::new(RecordType(record.kind), record.misc, RawData::Single(&record.bytes[8..]), *info)
+    RawEventRecord::new(
+        RecordType(record.kind),
+        record.misc,
+        RawData::Single(&record.bytes[8..]),
+        *info,
+    )
 }
 
 #[inline(always)]
@@ -60,7 +65,11 @@ pub fn mix(infos: &[(u64, RecordParseInfo)], mut bytes: &[u8]) -> Result<Work> {
             EventRecord::Sample(sample) => {
                 add_sample::<true>(&mut work, &sample);
                 if let Some(registers) = &sample.user_regs {
-                    work.all(indices.iter().filter_map(|&index| registers.get(index.into())));
+                    work.all(
+                        indices
+                            .iter()
+                            .filter_map(|&index| registers.get(index.into())),
+                    );
                 }
                 if let Some((mut stack, len)) = sample.user_stack {
                     work.add(len);
@@ -68,10 +77,20 @@ pub fn mix(infos: &[(u64, RecordParseInfo)], mut bytes: &[u8]) -> Result<Work> {
                 }
                 continue;
             }
-            EventRecord::Mmap2(map) => work.all([map.address, map.length, map.page_offset, map.path.len() as u64].into_iter()),
+            EventRecord::Mmap2(map) => work.all(
+                [
+                    map.address,
+                    map.length,
+                    map.page_offset,
+                    map.path.len() as u64,
+                ]
+                .into_iter(),
+            ),
             EventRecord::Comm(comm) => work.add(comm.name.len() as u64),
             EventRecord::Fork(task) => work.add(task.tid.cast_unsigned()),
-            EventRecord::ContextSwitch(switch) => work.add(matches!(switch, ContextSwitchRecord::Out { .. })),
+            EventRecord::ContextSwitch(switch) => {
+                work.add(matches!(switch, ContextSwitchRecord::Out { .. }))
+            }
             _ => {}
         }
         let trailer = raw.common_data()?;

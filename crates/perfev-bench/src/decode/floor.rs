@@ -26,7 +26,11 @@ impl<'a> Framed<'a> {
         let size = usize::from(u16::from_ne_bytes([g, h]));
         let (bytes, rest) = buffer.split_at_checked(size).filter(|_| size >= 8)?;
         *buffer = rest;
-        Some(Self { kind: u32::from_ne_bytes([a, b, c, d]), misc: u16::from_ne_bytes([e, f]), bytes })
+        Some(Self {
+            kind: u32::from_ne_bytes([a, b, c, d]),
+            misc: u16::from_ne_bytes([e, f]),
+            bytes,
+        })
     }
 
     /// What belongs to the record's event, among a few that all have `IDENTIFIER`.
@@ -36,7 +40,10 @@ impl<'a> Framed<'a> {
             SAMPLE => self.bytes.get(8..)?.first_chunk()?,
             _ => self.bytes.last_chunk()?,
         };
-        events.iter().find(|(known, _)| *known == u64::from_ne_bytes(*id)).map(|(_, event)| event)
+        events
+            .iter()
+            .find(|(known, _)| *known == u64::from_ne_bytes(*id))
+            .map(|(_, event)| event)
     }
 }
 

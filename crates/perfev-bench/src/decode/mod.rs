@@ -24,20 +24,35 @@ fn input_size(scale: Scale) -> usize {
 }
 
 fn contest<'a>(scale: Scale, times_peer: f64) -> Contest<'a> {
-    Contest::new("record", scale.pick(21, 1)).goal(Goal::TimesPeer(times_peer)).goal(Goal::NoAllocation)
+    Contest::new("record", scale.pick(21, 1))
+        .goal(Goal::TimesPeer(times_peer))
+        .goal(Goal::NoAllocation)
 }
 
-fn one_event<const CHAINS: bool>(scale: Scale, fields: SampleFlag, times_peer: f64, over_floor: f64) -> Result<Row> {
+fn one_event<const CHAINS: bool>(
+    scale: Scale,
+    fields: SampleFlag,
+    times_peer: f64,
+    over_floor: f64,
+) -> Result<Row> {
     let capture = Capture::samples(fields, input_size(scale))?;
     let (bytes, attr) = (|| black_box(&capture.bytes[..]), &capture.events[0].0);
     let layout = Layout::from_attr(attr, Endian::NATIVE)?;
     let (info, config) = (event_reader::parse_info(attr)?, event_data::config(attr));
     contest(scale, times_peer)
         .goal(Goal::WithinFloor(over_floor))
-        .enter(Role::Ours, "perfev-record", |watch| watch.time(|| ours::samples::<CHAINS>(black_box(&layout), bytes())))
-        .enter(Role::Floor, "a loop for this layout", |watch| watch.time(|| floor::samples::<CHAINS>(bytes())))
-        .enter(Role::Peer, EVENT_READER, |watch| watch.time(|| event_reader::samples::<CHAINS>(black_box(&info), bytes())))
-        .enter(Role::Peer, EVENT_DATA, |watch| watch.time(|| event_data::samples::<CHAINS>(black_box(&config), bytes())))
+        .enter(Role::Ours, "perfev-record", |watch| {
+            watch.time(|| ours::samples::<CHAINS>(black_box(&layout), bytes()))
+        })
+        .enter(Role::Floor, "a loop for this layout", |watch| {
+            watch.time(|| floor::samples::<CHAINS>(bytes()))
+        })
+        .enter(Role::Peer, EVENT_READER, |watch| {
+            watch.time(|| event_reader::samples::<CHAINS>(black_box(&info), bytes()))
+        })
+        .enter(Role::Peer, EVENT_DATA, |watch| {
+            watch.time(|| event_data::samples::<CHAINS>(black_box(&config), bytes()))
+        })
         .run()
 }
 
@@ -61,8 +76,14 @@ pub fn mix(scale: Scale) -> Result<Row> {
         configs.push((*id, event_data::config(attr)));
     }
     contest(scale, 3.0)
-        .enter(Role::Ours, "perfev-record", |watch| watch.time(|| ours::mix(black_box(&layouts), bytes())))
-        .enter(Role::Peer, EVENT_READER, |watch| watch.time(|| event_reader::mix(black_box(&infos), bytes())))
-        .enter(Role::Peer, EVENT_DATA, |watch| watch.time(|| event_data::mix(black_box(&configs), bytes())))
+        .enter(Role::Ours, "perfev-record", |watch| {
+            watch.time(|| ours::mix(black_box(&layouts), bytes()))
+        })
+        .enter(Role::Peer, EVENT_READER, |watch| {
+            watch.time(|| event_reader::mix(black_box(&infos), bytes()))
+        })
+        .enter(Role::Peer, EVENT_DATA, |watch| {
+            watch.time(|| event_data::mix(black_box(&configs), bytes()))
+        })
         .run()
 }

@@ -59,7 +59,15 @@ pub fn mix(layouts: &Layouts, bytes: &[u8]) -> Result<Work> {
                 }
                 continue;
             }
-            Record::Mmap(map) => work.all([map.addr(), map.len(), map.page_offset(), map.filename().len() as u64].into_iter()),
+            Record::Mmap(map) => work.all(
+                [
+                    map.addr(),
+                    map.len(),
+                    map.page_offset(),
+                    map.filename().len() as u64,
+                ]
+                .into_iter(),
+            ),
             Record::Comm(comm) => work.add(comm.name().len() as u64),
             Record::Fork(task) => work.add(task.tid()),
             Record::Switch(switch) => work.add(switch.is_out()),

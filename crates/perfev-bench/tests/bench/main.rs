@@ -1,0 +1,4 @@
+//! Compares perfev's results with the peers', and tests the benchmark itself.
+
+mod contest;
+mod peers;
