@@ -1,8 +1,8 @@
 //! Skips that can be seen, and that fail where a lab guest promised better.
 
+use std::env;
 use std::fs::File;
 use std::io::{self, Write};
-use std::panic::Location;
 
 use crate::Need;
 
@@ -70,7 +70,10 @@ pub fn needs_met(needs: &[Need]) -> bool {
     let Some((need, reason)) = first_unmet else {
         return true;
     };
-    let test = test_name().unwrap_or_else(|| format!("doctest at {}", Location::caller().file()));
+    let test = test_name().unwrap_or_else(|| match env::var("CARGO_PKG_NAME") {
+        Ok(package) => format!("a doctest of {package}"),
+        Err(_) => "a doctest".to_owned(),
+    });
     report(&format!("{SKIPPED}{test}: needs {need:?}: {reason}"));
     false
 }
