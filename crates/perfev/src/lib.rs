@@ -1,1 +1,62 @@
-//! Count and sample Linux performance events.
+//! Count and sample Linux performance events. Every number is right or says why not.
+//!
+//! ```
+//! use perfev::{events::Hardware, Builder};
+//! # fn work() { std::hint::black_box((0..1000u64).sum::<u64>()); }
+//! # perfev_testkit::require!(HardwarePmu);
+//! let mut counter = Builder::new(Hardware::INSTRUCTIONS).build()?;
+//! counter.enable()?;
+//! work();
+//! counter.disable()?;
+//! println!("{} instructions retired", counter.read()?);
+//! # assert!(counter.read()? > 0);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! A [`Builder`] joins one of the [`events`] to a [`Target`] and opens it as one of these:
+//!
+//! | Type | Gives |
+//! |---|---|
+//! | [`Counter`] | one count |
+//! | [`Group`] | several counts over exactly the same time |
+//! | [`Sampler`] | a stream of [records](record::Record): samples, context switches, mappings |
+//! | [`FlightRecorder`] | the latest records, on demand |
+//! | [`LocalCounter`], [`LocalGroup`] | the calling thread's counts, without a system call |
+//!
+//! Each opens as many descriptors as its target needs, on every thread, CPU and kind of core.
+//! Outside Linux and Android the crate compiles, and opening fails with
+//! [`ErrorKind::Unsupported`].
+//!
+//! This crate knows nothing of perf.data files or of naming sampled addresses: see `perfev-data`
+//! and `perfev-profile`.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod caveat;
+mod command;
+mod count;
+mod cpu_set;
+mod error;
+pub mod events;
+mod explain;
+mod host;
+mod open;
+pub mod sample;
+mod target;
+
+pub use builder::{Builder, Clock, SampleSkid};
+pub use caveat::Caveat;
+pub use command::HeldCommand;
+pub use count::{
+    Accuracy, Counter, EventDescriptor, Group, GroupData, GroupEntry, LocalCounter, LocalGroup,
+    ReadMethod, Reading, Snapshot,
+};
+pub use cpu_set::CpuSet;
+pub use error::{Error, ErrorKind, Result};
+pub use perfev_core::{Attr, disable_owned_events, enable_owned_events};
+pub use perfev_record as record;
+pub use perfev_record::{ReadFormat, Record, SampleBranchFlag, SampleFlag};
+#[doc(inline)]
+pub use sample::{FlightRecorder, Sampler, SamplerBuilder, Wake};
+pub use target::Target;

@@ -1,0 +1,208 @@
+//! An event, its target and its options, before anything is open.
+
+mod options;
+
+use std::fs::File;
+use std::sync::Arc;
+
+use perfev_core::Attr;
+
+pub use options::{Clock, SampleSkid};
+
+use crate::events::{Event, Modes};
+use crate::target::{SameOne, Tasks};
+use crate::{Counter, FlightRecorder, Group, LocalCounter, Result, Sampler, Target};
+
+/// An event with its target and options. It can be opened any number of times.
+///
+/// By default the event starts disabled, watches the calling thread, and counts in user mode only,
+/// unless it [fires only in the kernel](Modes::KernelOnly). Setters check nothing; opening does.
+///
+/// ```
+/// use perfev::{Builder, Target, events::Software};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let faults = Builder::new(Software::PAGE_FAULTS)
+///     .target(Target::this_process())
+///     .enabled(true)
+///     .build()?;
+/// std::thread::spawn(|| std::hint::black_box(vec![1u8; 1 << 20])).join().unwrap();
+/// assert!(faults.read()? > 0);
+/// # Ok::<(), perfev::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Builder {
+    pub(crate) event: Event,
+    pub(crate) attr: Attr,
+    pub(crate) target: Target,
+    /// Whether the user, rather than the event, decided on kernel and hypervisor mode.
+    pub(crate) modes_chosen: bool,
+    /// Whether the user, rather than the target, decided on `inherit`.
+    pub(crate) inherit_chosen: bool,
+}
+
+impl Builder {
+    /// Starts from the defaults.
+    pub fn new(event: impl Into<Event>) -> Self {
+        let mut attr = Attr::default();
+        attr.set_disabled(true).set_sample_id_all(true);
+        let mut builder = Self {
+            event: event.into(),
+            attr,
+            target: Target::default(),
+            modes_chosen: false,
+            inherit_chosen: false,
+        };
+        builder.apply_event();
+        builder
+    }
+
+    /// Replaces the event, and keeps the target and options.
+    pub fn event(&mut self, event: impl Into<Event>) -> &mut Self {
+        self.event = event.into();
+        self.apply_event();
+        self
+    }
+
+    fn apply_event(&mut self) {
+        self.event.configure(&mut self.attr);
+        if !self.modes_chosen {
+            self.attr
+                .set_exclude_kernel(self.event.modes() == Modes::Separate);
+            self.attr
+                .set_exclude_hv(self.event.modes() != Modes::Unfiltered);
+        }
+    }
+
+    /// The event.
+    #[must_use]
+    pub fn get_event(&self) -> &Event {
+        &self.event
+    }
+
+    /// The settings so far. Opening adds what the target and the kind of handle need.
+    #[must_use]
+    pub fn attr(&self) -> &Attr {
+        &self.attr
+    }
+
+    /// Every field of the kernel's attr, for what has no setter here.
+    pub fn attr_mut(&mut self) -> &mut Attr {
+        &mut self.attr
+    }
+
+    /// Opens a [`Counter`].
+    ///
+    /// # Errors
+    ///
+    /// Nothing stays open after an error. The usual kinds are [`NoPmu`], [`UnsupportedEvent`],
+    /// [`Unsupported`], [`PermissionDenied`], [`TargetNotFound`], [`ResourceLimit`] and
+    /// [`InvalidInput`].
+    ///
+    /// [`NoPmu`]: crate::ErrorKind::NoPmu
+    /// [`UnsupportedEvent`]: crate::ErrorKind::UnsupportedEvent
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
+    /// [`PermissionDenied`]: crate::ErrorKind::PermissionDenied
+    /// [`TargetNotFound`]: crate::ErrorKind::TargetNotFound
+    /// [`ResourceLimit`]: crate::ErrorKind::ResourceLimit
+    /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
+    pub fn build(&self) -> Result<Counter> {
+        Counter::open(self)
+    }
+
+    /// Opens a [`Group`] that this event leads. Its members share this target.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build).
+    pub fn build_group(&self) -> Result<Group> {
+        Group::open(self)
+    }
+
+    /// Opens a [`LocalCounter`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build). The target must be the calling thread, without `inherit`.
+    pub fn build_local(&self) -> Result<LocalCounter> {
+        LocalCounter::open(self)
+    }
+
+    /// Opens a [`Sampler`] whose rings hold at least `ring_bytes` each. For several events, see
+    /// [`Sampler::builder`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
+    pub fn build_sampler(&self, ring_bytes: usize) -> Result<Sampler> {
+        Sampler::builder()
+            .event(self)
+            .ring_bytes(ring_bytes)
+            .build()
+    }
+
+    /// Opens a [`FlightRecorder`] that keeps at least the latest `ring_bytes` of each ring.
+    ///
+    /// # Errors
+    ///
+    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
+    pub fn build_flight_recorder(&self, ring_bytes: usize) -> Result<FlightRecorder> {
+        Sampler::builder()
+            .event(self)
+            .ring_bytes(ring_bytes)
+            .build_flight_recorder()
+    }
+}
+
+/// The target, and shorthands that change one half of it: the tasks or the CPUs.
+impl Builder {
+    /// Sets what is measured.
+    pub fn target(&mut self, target: Target) -> &mut Self {
+        self.target = target;
+        self
+    }
+
+    /// Watches the calling thread.
+    pub fn observe_self(&mut self) -> &mut Self {
+        self.observe(Tasks::ThisThread)
+    }
+
+    /// Watches a [whole process](Target::process). As in the system call, 0 is the calling thread
+    /// and -1 is everything.
+    pub fn observe_pid(&mut self, pid: i32) -> &mut Self {
+        match pid {
+            0 => self.observe_self(),
+            -1 => self.any_pid(),
+            _ => self.observe(Tasks::Processes(vec![pid as u32])),
+        }
+    }
+
+    /// Watches everything that runs.
+    pub fn any_pid(&mut self) -> &mut Self {
+        self.observe(Tasks::Everything)
+    }
+
+    /// Watches the cgroup whose directory is open as `cgroup`.
+    pub fn observe_cgroup(&mut self, cgroup: &File) -> &mut Self {
+        self.observe(Tasks::CgroupDirectory(SameOne(Arc::new(
+            cgroup.try_clone(),
+        ))))
+    }
+
+    fn observe(&mut self, tasks: Tasks) -> &mut Self {
+        self.target.tasks = tasks;
+        self
+    }
+
+    /// Counts only on this CPU.
+    pub fn one_cpu(&mut self, cpu: usize) -> &mut Self {
+        self.target.cpus = Some([u32::try_from(cpu).unwrap_or(u32::MAX)].into());
+        self
+    }
+
+    /// Counts on every CPU.
+    pub fn any_cpu(&mut self) -> &mut Self {
+        self.target.cpus = None;
+        self
+    }
+}

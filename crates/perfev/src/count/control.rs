@@ -1,0 +1,225 @@
+//! What can be done to an open event besides counting: filters, BPF, breakpoints, descriptors.
+
+use std::ffi::CString;
+use std::io;
+#[cfg(unix)]
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use perfev_core::{Attr, Descriptor};
+
+use super::Counter;
+use crate::events::{Breakpoint, Event};
+use crate::{Error, Result};
+
+/// One of the descriptors behind an event, for BPF maps and other foreign uses. It keeps the
+/// descriptor open.
+#[derive(Clone, Debug)]
+pub struct EventDescriptor {
+    pub(crate) descriptor: Arc<Descriptor>,
+    thread: Option<u32>,
+    cpu: Option<u32>,
+}
+
+impl EventDescriptor {
+    /// The thread that it was opened on, unless it watches a CPU or a cgroup.
+    #[must_use]
+    pub fn thread(&self) -> Option<u32> {
+        self.thread
+    }
+
+    /// The CPU to which it is limited, if any.
+    #[must_use]
+    pub fn cpu(&self) -> Option<u32> {
+        self.cpu
+    }
+
+    /// The id that it has in records.
+    ///
+    /// # Errors
+    ///
+    /// If the event's PMU has been removed.
+    pub fn id(&self) -> Result<u64> {
+        self.descriptor
+            .id()
+            .map_err(|error| Error::io("get the event's id", &error))
+    }
+}
+
+#[cfg(unix)]
+impl AsFd for EventDescriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+}
+
+#[cfg(unix)]
+impl AsRawFd for EventDescriptor {
+    fn as_raw_fd(&self) -> RawFd {
+        self.descriptor.as_raw_fd()
+    }
+}
+
+impl Counter {
+    /// Every descriptor behind the counter: one for each thread, CPU or kind of core.
+    #[must_use]
+    pub fn descriptors(&self) -> Vec<EventDescriptor> {
+        let state = self.shared.lock();
+        let describe = |(slot, descriptor)| {
+            let (thread, lane) = state.group.shape.slot(slot);
+            EventDescriptor {
+                descriptor: Arc::clone(descriptor),
+                thread,
+                cpu: lane.cpu,
+            }
+        };
+        state.group.descriptors[self.member]
+            .iter()
+            .enumerate()
+            .map(describe)
+            .collect()
+    }
+
+    /// The kernel's id of its first descriptor, which is also its [`GroupEntry`](crate::GroupEntry)'s.
+    ///
+    /// # Errors
+    ///
+    /// If the event's PMU has been removed.
+    pub fn id(&self) -> Result<u64> {
+        self.with_first("get its id", Descriptor::id)
+    }
+
+    /// The settings that it was opened with, before they were directed to each kind of core.
+    #[must_use]
+    pub fn attr(&self) -> Attr {
+        self.shared.lock().group.requests[self.member].attr.clone()
+    }
+
+    fn with_first<T>(
+        &self,
+        action: &str,
+        call: impl FnOnce(&Descriptor) -> io::Result<T>,
+    ) -> Result<T> {
+        let state = self.shared.lock();
+        call(&state.group.descriptors[self.member][0])
+            .map_err(|error| state.failed(self.member, action, &error))
+    }
+
+    pub(crate) fn with_each(
+        &self,
+        action: &str,
+        mut call: impl FnMut(&Descriptor) -> io::Result<()>,
+    ) -> Result<()> {
+        let state = self.shared.lock();
+        let mut descriptors = state.group.descriptors[self.member].iter();
+        descriptors
+            .try_for_each(|descriptor| call(descriptor))
+            .map_err(|error| state.failed(self.member, action, &error))
+    }
+
+    /// Like [`with_each`](Self::with_each), for a change that opening the group again would lose.
+    fn change_each(
+        &self,
+        action: &str,
+        call: impl FnMut(&Descriptor) -> io::Result<()>,
+    ) -> Result<()> {
+        self.with_each(action, call)?;
+        self.shared.is_in_use.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Counts only the hits that pass `filter`: for a tracepoint an ftrace expression over its
+    /// fields, such as `count > 100`; for an AUX event an address filter. It can be set once.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the event takes no filter or not this one.
+    pub fn set_filter(&self, filter: &str) -> Result<()> {
+        let hint = "only tracepoints, probes and AUX events take a filter, once, over the fields in their format";
+        let text = CString::new(filter)
+            .map_err(|_| self.describe(Error::invalid("the filter holds a NUL", "remove it")))?;
+        self.change_each(&format!("set the filter {filter:?}"), |descriptor| {
+            descriptor.set_filter(&text)
+        })
+        .map_err(|error| error.with_hint(hint))
+    }
+
+    /// Runs a loaded BPF program at each hit of a tracepoint or probe, or at each overflow of a
+    /// sampling event. The kernel runs a tracepoint's program for every task, whatever the target.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if its type does not suit the event.
+    #[cfg(unix)]
+    pub fn set_bpf(&self, program: impl AsFd) -> Result<()> {
+        let mut is_attached = false;
+        let attach = |descriptor: &Descriptor| match descriptor.set_bpf(program.as_fd()) {
+            // A tracepoint has one list of programs, which the first descriptor has joined.
+            Err(error) if is_attached && error.raw_os_error() == Some(libc::EEXIST) => Ok(()),
+            result => result.map(|()| is_attached = true),
+        };
+        self.change_each("attach the BPF program", attach)
+            .map_err(|error| {
+                error.with_hint("an event takes one program, whose type must match the event's")
+            })
+    }
+
+    /// The ids of the BPF programs attached to this tracepoint, by anyone.
+    ///
+    /// # Errors
+    ///
+    /// For other events, and without `CAP_PERFMON`.
+    pub fn query_bpf(&self) -> Result<Vec<u32>> {
+        self.with_first("list its BPF programs", Descriptor::query_bpf)
+            .map_err(|error| error.with_hint("this takes a tracepoint, and CAP_PERFMON"))
+    }
+
+    /// Moves a breakpoint, and keeps its count and its state.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+    /// use perfev::{Builder, events::Breakpoint};
+    /// # perfev_testkit::require!(Breakpoints);
+    ///
+    /// let [old, new] = &[AtomicU64::new(0), AtomicU64::new(0)];
+    /// let writes = Builder::new(Breakpoint::write(old.as_ptr() as u64, 8)).enabled(true).build()?;
+    /// writes.move_breakpoint(Breakpoint::write(new.as_ptr() as u64, 8))?;
+    /// old.store(1, SeqCst);
+    /// new.store(1, SeqCst);
+    /// assert_eq!(writes.read()?, 1);
+    /// # Ok::<(), perfev::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the event is no breakpoint, or the CPU
+    /// cannot set the new one. The old one then stays.
+    pub fn move_breakpoint(&self, to: Breakpoint) -> Result<()> {
+        let event = Event::from(to);
+        let mut attr = self.attr();
+        event.configure(&mut attr);
+        let is_on = if self.is_leader() {
+            self.shared.is_enabled.load(Ordering::Relaxed)
+        } else {
+            self.follows_leader
+        };
+        let modify = |descriptor: &Descriptor| {
+            // The kernel applies `disabled`, and wants the rest to equal its own copy, in which
+            // `enable_on_exec` is cleared once it has fired.
+            let mut unfired = attr.clone();
+            match descriptor.modify_attributes(unfired.set_disabled(!is_on)) {
+                Err(_) if attr.enable_on_exec() => descriptor
+                    .modify_attributes(unfired.set_enable_on_exec(false).set_disabled(false)),
+                result => result,
+            }
+        };
+        self.with_each(&format!("move it to {event}"), modify)
+            .map_err(|error| {
+                error.with_hint("only a breakpoint moves, and only to one that the CPU can set")
+            })?;
+        let request = &mut self.shared.lock().group.requests[self.member];
+        (request.event, request.attr) = (event, attr);
+        Ok(())
+    }
+}

@@ -1,0 +1,263 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use perfev_core::{Descriptor, Reach};
+
+use super::shared::Shared;
+use super::snapshot::Values;
+use super::{Reading, Snapshot};
+use crate::events::Event;
+use crate::open::{self, OpenGroup, Opener, Request, TIMES};
+use crate::{Builder, Caveat, Error, Result, Target};
+
+/// One event, counted on every thread, CPU and kind of core of its target.
+///
+/// It comes from [`Builder::build`], or as a member from [`Group::add`](crate::Group::add). Its
+/// counts stay readable after the target has exited.
+///
+/// ```
+/// use perfev::{Builder, events::Software};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut faults = Builder::new(Software::PAGE_FAULTS).build()?;
+/// faults.enable()?;
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// faults.disable()?;
+/// assert!(faults.read()? > 0);
+///
+/// faults.reset()?;
+/// assert_eq!(faults.read()?, 0);
+/// # Ok::<(), perfev::Error>(())
+/// ```
+pub struct Counter {
+    pub(super) shared: Arc<Shared>,
+    pub(super) member: usize,
+    /// For a member, whether it follows its leader.
+    pub(super) follows_leader: bool,
+    /// With one descriptor and no other handle, that descriptor and its baseline.
+    pub(super) direct: Option<(Arc<Descriptor>, Values)>,
+}
+
+impl Counter {
+    pub(crate) fn open(builder: &Builder) -> Result<Self> {
+        Self::open_with(builder, &mut open::Plain)
+    }
+
+    pub(super) fn open_with(builder: &Builder, opener: &mut dyn Opener) -> Result<Self> {
+        let request = Request::leader(builder, &builder.target)?;
+        let group = open::groups(vec![vec![request]], &builder.target, opener)?.remove(0);
+        let mut counter = Self::lead(group, &builder.target);
+        counter.start_if_asked()?;
+        Ok(counter)
+    }
+
+    /// The handle to an open group's leader.
+    pub(super) fn lead(group: OpenGroup, target: &Target) -> Self {
+        let shared = Shared::new(group, target.clone());
+        let direct = shared
+            .lock()
+            .sole_descriptor(TIMES)
+            .map(|descriptor| (descriptor, Values::default()));
+        Self {
+            shared,
+            member: 0,
+            follows_leader: true,
+            direct,
+        }
+    }
+
+    /// A handle to another event of this counter's group.
+    pub(super) fn sibling(&self, member: usize) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            member,
+            follows_leader: true,
+            direct: None,
+        }
+    }
+
+    /// A handle to each event of an open group, leader first.
+    pub(crate) fn each(group: OpenGroup, target: &Target) -> Vec<Self> {
+        let members = 1..group.requests.len();
+        let leader = Self::lead(group, target);
+        let members: Vec<_> = members.map(|member| leader.sibling(member)).collect();
+        [leader].into_iter().chain(members).collect()
+    }
+
+    pub(crate) fn starts_enabled(&self) -> bool {
+        self.shared.lock().group.requests[self.member].starts_enabled
+    }
+
+    pub(crate) fn start_if_asked(&mut self) -> Result<()> {
+        if self.starts_enabled() {
+            self.enable()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// For a leader that was enabled some other way.
+    pub(crate) fn note_enabled(&self) {
+        self.shared.note_switch(true);
+    }
+
+    pub(crate) fn is_leader(&self) -> bool {
+        self.member == 0
+    }
+
+    /// Starts counting, or goes on. A member of a group counts while both it and the group are
+    /// enabled, and is enabled from the start.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel refuses, as it does once the event's PMU has been removed.
+    #[inline]
+    pub fn enable(&mut self) -> Result<()> {
+        self.switch(true)
+    }
+
+    /// Stops counting, and keeps the count.
+    ///
+    /// # Errors
+    ///
+    /// As for [`enable`](Self::enable).
+    #[inline]
+    pub fn disable(&mut self) -> Result<()> {
+        self.switch(false)
+    }
+
+    #[inline]
+    fn switch(&mut self, on: bool) -> Result<()> {
+        match &self.direct {
+            Some((descriptor, _)) if switch_directly(&self.shared, descriptor, on) => Ok(()),
+            _ => self.switch_all(on),
+        }
+    }
+
+    pub(super) fn switch_all(&mut self, on: bool) -> Result<()> {
+        match self.member {
+            0 => self.shared.note_switch(on),
+            _ => self.follows_leader = on,
+        }
+        self.shared.lock().switch(self.member, on)
+    }
+
+    /// Sets the count and both times to zero, including what exited children have added.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reading`](Self::reading).
+    pub fn reset(&mut self) -> Result<()> {
+        self.shared.reset(Some(self.member))?;
+        if let Some((_, baseline)) = &mut self.direct {
+            *baseline = self.shared.lock().first_baseline(0);
+        }
+        Ok(())
+    }
+
+    /// The exact count.
+    ///
+    /// # Errors
+    ///
+    /// [`TimeShared`](crate::ErrorKind::TimeShared) or [`NeverRan`](crate::ErrorKind::NeverRan) if
+    /// there is none, and those of [`reading`](Self::reading).
+    #[inline]
+    pub fn read(&self) -> Result<u64> {
+        self.reading()?
+            .exact()
+            .map_err(|error| self.describe(error))
+    }
+
+    /// The count in any state, with its times and an estimate where it was time-shared.
+    ///
+    /// # Errors
+    ///
+    /// [`NotScheduled`](crate::ErrorKind::NotScheduled) for a pinned event that found no room.
+    #[inline]
+    pub fn reading(&self) -> Result<Reading> {
+        if let Some((descriptor, baseline)) = &self.direct {
+            let mut words = [0; 3];
+            if let Ok(3) = descriptor.read(&mut words) {
+                let [count, enabled, running] = words;
+                return Ok(Values {
+                    count,
+                    enabled,
+                    running,
+                    lost: None,
+                }
+                .since(baseline));
+            }
+        }
+        self.read_all()
+    }
+
+    fn read_all(&self) -> Result<Reading> {
+        let mut state = self.shared.lock();
+        state.read(self.member)?;
+        Ok(state.reading(self.member))
+    }
+
+    /// The state now, to subtract from a later one or to split by CPU, thread or kind of core.
+    ///
+    /// # Errors
+    ///
+    /// As for [`reading`](Self::reading).
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let mut state = self.shared.lock();
+        state.read(self.member)?;
+        Ok(state.snapshot(self.member, Instant::now()))
+    }
+
+    /// A snapshot of each event of this counter's group, leader first, from one read.
+    pub(crate) fn group_snapshots(&self) -> Result<Vec<Snapshot>> {
+        let mut state = self.shared.lock();
+        state.read(self.member)?;
+        let at = Instant::now();
+        Ok((0..state.group.requests.len())
+            .map(|member| state.snapshot(member, at))
+            .collect())
+    }
+
+    /// The event.
+    #[must_use]
+    pub fn event(&self) -> Event {
+        self.shared.lock().group.requests[self.member].event.clone()
+    }
+
+    /// The ways in which the count falls short of its target. Usually there are none.
+    #[must_use]
+    pub fn caveats(&self) -> Vec<Caveat> {
+        self.shared.lock().group.requests[0].caveats.clone()
+    }
+
+    #[cold]
+    pub(crate) fn describe(&self, error: Error) -> Error {
+        self.shared.lock().describe(self.member, error)
+    }
+}
+
+/// Whatever runs here after enabling and before disabling is counted, so it is kept short. After a
+/// failure the caller takes the general path, which explains it.
+#[inline]
+pub(super) fn switch_directly(shared: &Shared, leader: &Descriptor, on: bool) -> bool {
+    if on {
+        shared.note_switch(true);
+        leader.enable(Reach::Event).is_ok()
+    } else {
+        let result = leader.disable(Reach::Event);
+        shared.note_switch(false);
+        result.is_ok()
+    }
+}
+
+impl fmt::Debug for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.shared.lock();
+        f.debug_struct("Counter")
+            .field("event", &state.group.requests[self.member].event.name())
+            .field("target", &state.target.to_string())
+            .field("descriptors", &state.group.shape.slots())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,286 @@
+//! Counters that their own thread reads without a system call.
+
+use std::sync::Arc;
+
+use perfev_core::{Attr, Descriptor, OpenError, OpenStep, UserPage};
+
+use super::snapshot::Values;
+use super::{Counter, Group, Reading};
+use crate::open::{Opener, Plain, Site};
+use crate::{Builder, Error, Result, Target};
+
+/// How a [`LocalCounter`] or [`LocalGroup`] is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReadMethod {
+    /// With `rdpmc` on x86-64 or `mrs` on aarch64.
+    UserSpace,
+    /// With `read(2)`. The event is disabled, off the PMU for the moment or no hardware event; the
+    /// machine forbids the instruction or has several kinds of core; or no page could be mapped.
+    SystemCall,
+}
+
+/// Maps the control page of each event that could use it.
+#[derive(Default)]
+struct Pages(Vec<UserPage>);
+
+impl Opener for Pages {
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
+        // A thread that moves to another kind of core in mid-read may ask for a counter that does
+        // not exist there, which is fatal.
+        if !site.request.is_on_core() || !site.plan.pmus.is_empty() {
+            return Plain.open(attr, site);
+        }
+        let mut readable = attr.clone();
+        if cfg!(target_arch = "aarch64") {
+            const USER_ACCESS: u64 = 1 << 1;
+            readable.set_config1(attr.config1() | USER_ACCESS);
+        }
+        match UserPage::open(&readable, site.leader) {
+            Ok((page, descriptor)) => {
+                self.0.push(page);
+                Ok(Arc::new(descriptor))
+            }
+            Err(error) if error.step() != OpenStep::Open || readable != *attr => {
+                Plain.open(attr, site)
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+fn check(builder: &Builder) -> Result<()> {
+    if builder.target == Target::this_thread() && !builder.attr.inherit() {
+        return Ok(());
+    }
+    let cause = "a local counter watches only the calling thread, on every CPU and without inherit";
+    Err(Error::invalid(cause, "use an ordinary Counter or Group")
+        .with_event(builder.event.name())
+        .with_target(&builder.target))
+}
+
+#[inline]
+fn exact_count(page: &UserPage, baseline: &Values) -> Option<u64> {
+    let (count, missed) = page.count()?;
+    (missed <= baseline.missed()).then(|| count.saturating_sub(baseline.count))
+}
+
+#[inline]
+fn reading(page: &UserPage, baseline: &Values) -> Option<Reading> {
+    let now = page.reading()?;
+    let values = Values {
+        count: now.count,
+        enabled: now.time_enabled,
+        running: now.time_running,
+        lost: None,
+    };
+    Some(values.since(baseline))
+}
+
+/// A counter of the calling thread that is read in user space where the machine allows it, and
+/// with `read(2)` elsewhere. [`read_method`](Self::read_method) tells which.
+///
+/// Leave it enabled and subtract reads: a disabled counter takes the system call.
+///
+/// ```
+/// use perfev::{Builder, ReadMethod, events::Software};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let faults = Builder::new(Software::PAGE_FAULTS).enabled(true).build_local()?;
+/// let before = faults.read()?;
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// assert!(faults.read()? > before);
+/// assert_eq!(faults.read_method(), ReadMethod::SystemCall); // as for every software event
+/// # Ok::<(), perfev::Error>(())
+/// ```
+///
+/// The instruction reads the current CPU, so the counter cannot leave its thread:
+///
+/// ```compile_fail,E0277
+/// fn send(counter: perfev::LocalCounter) {
+///     std::thread::spawn(move || counter.read());
+/// }
+/// ```
+#[derive(Debug)]
+pub struct LocalCounter {
+    counter: Counter,
+    page: Option<UserPage>,
+}
+
+impl LocalCounter {
+    pub(crate) fn open(builder: &Builder) -> Result<Self> {
+        check(builder)?;
+        let mut pages = Pages::default();
+        let counter = Counter::open_with(builder, &mut pages)?;
+        Ok(Self {
+            counter,
+            page: pages.0.pop(),
+        })
+    }
+
+    #[inline]
+    fn in_user_space<T>(&self, read: fn(&UserPage, &Values) -> Option<T>) -> Option<T> {
+        read(self.page.as_ref()?, &self.counter.direct.as_ref()?.1)
+    }
+
+    /// How [`read`](Self::read) would get its count now. Where the kernel does not share its clock,
+    /// as in many virtual machines, [`reading`](Self::reading) takes the system call regardless.
+    #[must_use]
+    pub fn read_method(&self) -> ReadMethod {
+        self.in_user_space(|page, _| page.count())
+            .map_or(ReadMethod::SystemCall, |_| ReadMethod::UserSpace)
+    }
+
+    /// See [`Counter::read`], also for its errors.
+    #[inline]
+    pub fn read(&self) -> Result<u64> {
+        match self.in_user_space(exact_count) {
+            Some(count) => Ok(count),
+            None => self.read_from_kernel(),
+        }
+    }
+
+    #[inline(never)]
+    fn read_from_kernel(&self) -> Result<u64> {
+        self.counter.read()
+    }
+
+    /// See [`Counter::reading`], also for its errors.
+    #[inline]
+    pub fn reading(&self) -> Result<Reading> {
+        self.in_user_space(reading)
+            .map_or_else(|| self.counter.reading(), Ok)
+    }
+
+    /// See [`Counter::enable`], also for its errors.
+    #[inline]
+    pub fn enable(&mut self) -> Result<()> {
+        self.counter.enable()
+    }
+
+    /// See [`Counter::disable`], also for its errors.
+    #[inline]
+    pub fn disable(&mut self) -> Result<()> {
+        self.counter.disable()
+    }
+
+    /// See [`Counter::reset`], also for its errors.
+    pub fn reset(&mut self) -> Result<()> {
+        self.counter.reset()
+    }
+}
+
+/// A [`Group`] of the calling thread that is read like a [`LocalCounter`].
+///
+/// In user space the members are read one after another, a few instructions apart. If any of them
+/// needs the system call, one call reads them all.
+///
+/// ```
+/// use perfev::{Builder, LocalGroup, events::Hardware};
+/// # perfev_testkit::require!(HardwarePmu);
+///
+/// let events = [Hardware::CPU_CYCLES, Hardware::INSTRUCTIONS].map(Builder::new);
+/// let mut group = LocalGroup::open(&events)?;
+/// group.enable()?;
+/// assert!(group.read()?.iter().all(|&count| count > 0));
+/// # Ok::<(), perfev::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct LocalGroup {
+    group: Group,
+    /// One for each member, or none.
+    pages: Vec<UserPage>,
+    counts: Vec<u64>,
+    readings: Vec<Reading>,
+}
+
+impl LocalGroup {
+    /// Opens the events as one group, which the first leads. Results are in the same order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::build_local`] and [`Group::add`].
+    pub fn open<'a>(events: impl IntoIterator<Item = &'a Builder>) -> Result<Self> {
+        let builders: Vec<_> = events.into_iter().collect();
+        builders.iter().try_for_each(|builder| check(builder))?;
+        let (mut pages, len) = (Pages::default(), builders.len());
+        let group = Group::open_with(&builders, &Target::this_thread(), &mut pages)?;
+        let pages = if pages.0.len() == len {
+            pages.0
+        } else {
+            Vec::new()
+        };
+        Ok(Self {
+            group,
+            pages,
+            counts: vec![0; len],
+            readings: vec![Reading::default(); len],
+        })
+    }
+
+    /// How [`read`](Self::read) would get its counts now.
+    #[must_use]
+    pub fn read_method(&self) -> ReadMethod {
+        match !self.pages.is_empty() && self.pages.iter().all(|page| page.count().is_some()) {
+            true => ReadMethod::UserSpace,
+            false => ReadMethod::SystemCall,
+        }
+    }
+
+    /// See [`Group::read`], also for its errors.
+    #[inline]
+    pub fn read(&mut self) -> Result<&[u64]> {
+        if fill(&mut self.counts, &self.pages, &mut self.group, exact_count).is_none() {
+            let data = self.group.read()?;
+            self.counts
+                .iter_mut()
+                .zip(&data)
+                .for_each(|(count, entry)| *count = entry.value());
+        }
+        Ok(&self.counts)
+    }
+
+    /// See [`Group::reading`], also for its errors.
+    #[inline]
+    pub fn reading(&mut self) -> Result<&[Reading]> {
+        if fill(&mut self.readings, &self.pages, &mut self.group, reading).is_none() {
+            let data = self.group.reading()?;
+            self.readings
+                .iter_mut()
+                .zip(&data)
+                .for_each(|(reading, entry)| *reading = entry.reading());
+        }
+        Ok(&self.readings)
+    }
+
+    /// See [`Group::enable`], also for its errors.
+    #[inline]
+    pub fn enable(&mut self) -> Result<()> {
+        self.group.enable()
+    }
+
+    /// See [`Group::disable`], also for its errors.
+    #[inline]
+    pub fn disable(&mut self) -> Result<()> {
+        self.group.disable()
+    }
+
+    /// See [`Group::reset`], also for its errors.
+    pub fn reset(&mut self) -> Result<()> {
+        self.group.reset()
+    }
+}
+
+#[inline]
+fn fill<T>(
+    out: &mut [T],
+    pages: &[UserPage],
+    group: &mut Group,
+    read: fn(&UserPage, &Values) -> Option<T>,
+) -> Option<()> {
+    pages.first()?;
+    for ((value, page), baseline) in out.iter_mut().zip(pages).zip(group.direct_baselines()?) {
+        *value = read(page, baseline)?;
+    }
+    Some(())
+}

@@ -1,0 +1,16 @@
+//! Counting: handles to open groups, and the arithmetic of their values.
+
+mod control;
+mod counter;
+mod group;
+mod local;
+mod reading;
+mod shared;
+mod snapshot;
+
+pub use control::EventDescriptor;
+pub use counter::Counter;
+pub use group::{Group, GroupData, GroupEntry};
+pub use local::{LocalCounter, LocalGroup, ReadMethod};
+pub use reading::{Accuracy, Reading};
+pub use snapshot::Snapshot;

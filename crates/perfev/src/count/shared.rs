@@ -1,0 +1,295 @@
+//! The state behind the handles to one group: switching it, reading it, and its baselines.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use perfev_core::{Descriptor, Reach};
+
+use super::snapshot::{Moment, Part, Values};
+use super::{Reading, Snapshot};
+use crate::open::plan::Timing;
+use crate::open::{self, OpenGroup, Request, TIMES};
+use crate::target::Tasks;
+use crate::{Error, ErrorKind, ReadFormat, Result, Target};
+
+/// Words before the first member's in a group read: the size, and the two times.
+pub(super) const GROUP_HEADER: usize = 3;
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    state: Mutex<State>,
+    /// Tells this group's counters from all others.
+    pub(super) serial: u64,
+    /// Counts resets, so that a copy of the baselines can be checked without the lock.
+    pub(super) resets: AtomicU64,
+    pub(super) is_enabled: AtomicBool,
+    /// Whether it has been enabled or changed, so that opening it again would lose something.
+    pub(super) is_in_use: AtomicBool,
+}
+
+#[derive(Debug)]
+pub(super) struct State {
+    pub(super) group: OpenGroup,
+    pub(super) target: Target,
+    members: Vec<Member>,
+    /// Room for one read.
+    words: Vec<u64>,
+    reads: u64,
+}
+
+#[derive(Debug)]
+struct Member {
+    /// Each slot's latest values, then each slot's values at the last reset. The kernel's own
+    /// reset would keep the times, and the counts of children that have exited.
+    values: Vec<Values>,
+    resets: u64,
+}
+
+impl Member {
+    fn latest_and_baseline(&self) -> (&[Values], &[Values]) {
+        self.values.split_at(self.values.len() / 2)
+    }
+}
+
+impl Shared {
+    pub(super) fn new(group: OpenGroup, target: Target) -> Arc<Self> {
+        static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let mut state = State {
+            group,
+            target,
+            members: Vec::new(),
+            words: Vec::new(),
+            reads: 0,
+        };
+        state.make_room();
+        Arc::new(Self {
+            state: Mutex::new(state),
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            resets: AtomicU64::new(0),
+            is_enabled: AtomicBool::new(false),
+            is_in_use: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        // The state is whole between any two statements that could panic.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[inline]
+    pub(super) fn note_switch(&self, on: bool) {
+        self.is_enabled.store(on, Ordering::Relaxed);
+        if on {
+            self.is_in_use.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Resets one member, or without one all of them.
+    pub(super) fn reset(&self, only: Option<usize>) -> Result<()> {
+        let mut state = self.lock();
+        state.read(only.unwrap_or(0))?;
+        for (index, member) in state.members.iter_mut().enumerate() {
+            if only.is_none_or(|only| only == index) {
+                let slots = member.values.len() / 2;
+                member.values.copy_within(..slots, slots);
+                member.resets += 1;
+            }
+        }
+        self.resets.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+impl State {
+    /// Sizes the buffers after members were added, so that reads never allocate.
+    pub(super) fn make_room(&mut self) {
+        let (members, slots) = (self.group.requests.len(), self.group.shape.slots());
+        self.members.resize_with(members, || Member {
+            values: vec![Values::default(); 2 * slots],
+            resets: 0,
+        });
+        self.words.resize(GROUP_HEADER + 3 * members, 0);
+    }
+
+    /// Replaces the group, which has never counted, or after an error leaves it as it was.
+    pub(super) fn reopen(&mut self, requests: Vec<Request>) -> Result<()> {
+        // The group may have moved to another thread since it opened on "this" one.
+        let mut target = self.target.clone();
+        if target.tasks == Tasks::ThisThread {
+            target.tasks = Tasks::Threads(self.group.shape.threads.clone());
+        }
+        self.group = open::groups(vec![requests], &target, &mut open::Plain)?.remove(0);
+        self.members.clear();
+        self.make_room();
+        Ok(())
+    }
+
+    /// The leader, if it is all there is to read and its values need no correction.
+    pub(super) fn sole_descriptor(&self, format: ReadFormat) -> Option<Arc<Descriptor>> {
+        let group = &self.group;
+        match &group.descriptors[0][..] {
+            [only]
+                if group.shape.plan.timing == Timing::Own
+                    && group.requests[0].read_format() == format =>
+            {
+                Some(Arc::clone(only))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn first_baseline(&self, member: usize) -> Values {
+        self.members[member].latest_and_baseline().1[0]
+    }
+
+    pub(super) fn describe(&self, member: usize, error: Error) -> Error {
+        match &self.group.requests[member] {
+            leader if leader.is_dummy() && self.members.len() > 1 => {
+                error.with_event("the group").with_target(&self.target)
+            }
+            request => request.describe(error, &self.target),
+        }
+    }
+
+    pub(super) fn failed(&self, member: usize, action: &str, error: &io::Error) -> Error {
+        self.describe(member, Error::io(action, error))
+    }
+
+    /// Only the leader is switched for a whole group: the kernel's group flag would start members
+    /// of other PMUs late. Witnesses are on for less time than what they time, never more.
+    pub(super) fn switch(&self, member: usize, on: bool) -> Result<()> {
+        let witnesses = if member == 0 {
+            &self.group.witnesses[..]
+        } else {
+            &[]
+        };
+        let mut all = self.group.descriptors[member]
+            .iter()
+            .map(|descriptor| &**descriptor)
+            .chain(witnesses);
+        match on {
+            true => all
+                .try_for_each(|descriptor| descriptor.enable(Reach::Event))
+                .map_err(|e| self.failed(member, "enable it", &e)),
+            false => all
+                .rev()
+                .try_for_each(|descriptor| descriptor.disable(Reach::Event))
+                .map_err(|e| self.failed(member, "disable it", &e)),
+        }
+    }
+
+    /// Refreshes every member's values. Errors name `member`.
+    pub(super) fn read(&mut self, member: usize) -> Result<()> {
+        self.reads += 1;
+        (0..self.group.shape.slots())
+            .try_for_each(|slot| self.read_slot(slot))
+            .map_err(|error| self.describe(member, error))
+    }
+
+    fn read_slot(&mut self, slot: usize) -> Result<()> {
+        let Self {
+            group,
+            members,
+            words,
+            ..
+        } = self;
+        let stay = match group.witnesses.get(slot) {
+            Some(witness) => Some(decode(read_words(witness, words)?, TIMES, 0).running),
+            None => None,
+        };
+        let correct = |values: Values| match group.shape.plan.timing {
+            Timing::Always => Values {
+                enabled: values.running,
+                ..values
+            },
+            _ => Values {
+                enabled: stay.unwrap_or(values.enabled),
+                ..values
+            },
+        };
+        let format = group.requests[0].read_format();
+        let read = read_words(&group.descriptors[0][slot], words)?;
+        if !format.contains(ReadFormat::GROUP) || read[0] == members.len() as u64 {
+            for (index, member) in members.iter_mut().enumerate() {
+                member.values[slot] = correct(decode(read, format, index));
+            }
+            return Ok(());
+        }
+        // The kernel takes a group apart when its CPU goes offline, and at `remove_on_exec`.
+        for (index, member) in members.iter_mut().enumerate() {
+            let read = read_words(&group.descriptors[index][slot], words)?;
+            member.values[slot] = correct(decode(read, group.requests[index].read_format(), 0));
+        }
+        Ok(())
+    }
+
+    /// From the latest [`read`](Self::read).
+    pub(super) fn reading(&self, member: usize) -> Reading {
+        let (latest, baseline) = self.members[member].latest_and_baseline();
+        Part::default().between(&self.group.shape, baseline, latest)
+    }
+
+    /// From the latest [`read`](Self::read).
+    pub(super) fn snapshot(&self, member: usize, at: Instant) -> Snapshot {
+        let (latest, baseline) = self.members[member].latest_and_baseline();
+        Snapshot::new(Moment {
+            shape: Arc::clone(&self.group.shape),
+            member,
+            values: latest.to_vec(),
+            baseline: baseline.to_vec(),
+            resets: self.members[member].resets,
+            sequence: self.reads,
+            at,
+        })
+    }
+}
+
+fn read_words<'w>(descriptor: &Descriptor, words: &'w mut [u64]) -> Result<&'w [u64]> {
+    let mut deadline = None;
+    loop {
+        match descriptor.read(words) {
+            Ok(len) if len >= GROUP_HEADER => return Ok(&words[..len]),
+            Ok(_) => {
+                return Err(Error::new(
+                    ErrorKind::NotScheduled,
+                    "it is pinned and could not be scheduled: the PMU has no free counter",
+                )
+                .with_hint("close or unpin other events, then enable it again"));
+            }
+            // An exiting child's copy of the group loses its members one by one.
+            Err(error)
+                if error.raw_os_error() == Some(libc::ECHILD)
+                    && Instant::now()
+                        < *deadline
+                            .get_or_insert_with(|| Instant::now() + Duration::from_secs(5)) =>
+            {
+                thread::sleep(Duration::from_micros(50));
+            }
+            Err(error) => return Err(Error::io("read it", &error)),
+        }
+    }
+}
+
+/// `format` has both times, which are the second and third word with or without `GROUP`.
+fn decode(words: &[u64], format: ReadFormat, member: usize) -> Values {
+    let (has_id, has_lost) = (
+        format.contains(ReadFormat::ID),
+        format.contains(ReadFormat::LOST),
+    );
+    let (count, extras) = match format.contains(ReadFormat::GROUP) {
+        true => {
+            let start = GROUP_HEADER + member * (1 + usize::from(has_id) + usize::from(has_lost));
+            (words[start], start + 1)
+        }
+        false => (words[0], GROUP_HEADER),
+    };
+    let lost = has_lost.then(|| words[extras + usize::from(has_id)]);
+    Values {
+        count,
+        enabled: words[1],
+        running: words[2],
+        lost,
+    }
+}

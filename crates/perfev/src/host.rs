@@ -1,0 +1,189 @@
+//! Facts about the machine, from sysfs and procfs under a replaceable root.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use crate::{CpuSet, Error, ErrorKind, Result};
+
+pub(crate) const PMU_DIRECTORY: &str = "sys/bus/event_source/devices";
+
+/// The PMU of one kind of core.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CoreKind {
+    pub(crate) name: String,
+    pub(crate) event_type: u32,
+    pub(crate) cpus: CpuSet,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Capability {
+    SysAdmin = 21,
+    Perfmon = 38,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Host<'a> {
+    root: &'a Path,
+}
+
+impl<'a> Host<'a> {
+    pub(crate) fn current() -> Self {
+        Self::at(Path::new("/"))
+    }
+
+    pub(crate) fn at(root: &'a Path) -> Self {
+        Self { root }
+    }
+
+    pub(crate) fn path(self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    pub(crate) fn read(self, relative: impl AsRef<Path>) -> io::Result<String> {
+        // Names of tasks and files in procfs need not be UTF-8.
+        Ok(String::from_utf8_lossy(&fs::read(self.path(relative))?)
+            .trim()
+            .to_owned())
+    }
+
+    pub(crate) fn value<T: FromStr>(self, relative: impl AsRef<Path>) -> Option<T> {
+        self.read(relative).ok()?.parse().ok()
+    }
+
+    /// A setting under `kernel.`, such as `perf_event_paranoid`.
+    pub(crate) fn sysctl<T: FromStr>(self, name: &str) -> Option<T> {
+        self.value(format!("proc/sys/kernel/{name}"))
+    }
+
+    pub(crate) fn online_cpus(self) -> Result<CpuSet> {
+        const FILE: &str = "sys/devices/system/cpu/online";
+        let list = self.read(FILE).map_err(|error| {
+            Error::io(format_args!("read {}", self.path(FILE).display()), &error)
+                .with_hint("mount sysfs, which lists the CPUs")
+        })?;
+        list.parse()
+            .map_err(|error: Error| error.with_kind(ErrorKind::Malformed))
+    }
+
+    /// The PMUs that name the CPUs whose cores they count. Uniform x86 machines have none.
+    pub(crate) fn core_kinds(self) -> io::Result<Vec<CoreKind>> {
+        let mut kinds = Vec::new();
+        for entry in fs::read_dir(self.path(PMU_DIRECTORY))? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            let cpus = match self.read(format!("{PMU_DIRECTORY}/{name}/cpus")) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                list => list?.parse().map_err(io::Error::from)?,
+            };
+            let event_type = self.read(format!("{PMU_DIRECTORY}/{name}/type"))?;
+            let event_type = event_type.parse().map_err(io::Error::other)?;
+            kinds.push(CoreKind {
+                name,
+                event_type,
+                cpus,
+            });
+        }
+        kinds.sort_by_key(|kind| (kind.cpus.iter().next(), kind.event_type));
+        Ok(kinds)
+    }
+
+    /// The rest of the line that starts with `key`, in a file of this process.
+    fn own_line(self, file: &str, key: &str) -> Option<String> {
+        let text = self.read(format!("proc/self/{file}")).ok()?;
+        Some(
+            text.lines()
+                .find_map(|line| line.strip_prefix(key))?
+                .trim()
+                .to_owned(),
+        )
+    }
+
+    /// A soft limit by its name in `/proc/self/limits`: a number or "unlimited".
+    pub(crate) fn soft_limit(self, name: &str) -> Option<String> {
+        Some(
+            self.own_line("limits", name)?
+                .split_whitespace()
+                .next()?
+                .to_owned(),
+        )
+    }
+
+    /// Whether the process has it in the first user namespace, the only one that counts for perf.
+    pub(crate) fn has_capability(self, capability: Capability) -> bool {
+        let is_first_namespace = self.read("proc/self/uid_map").map_or(true, |map| {
+            map.split_whitespace().eq(["0", "0", "4294967295"])
+        });
+        let effective = self
+            .own_line("status", "CapEff:")
+            .and_then(|hex| u64::from_str_radix(&hex, 16).ok());
+        is_first_namespace && effective.is_some_and(|bits| bits >> capability as u32 & 1 == 1)
+    }
+
+    pub(crate) fn has_seccomp_filter(self) -> bool {
+        self.own_line("status", "Seccomp:")
+            .is_some_and(|mode| mode != "0")
+    }
+
+    /// Where the cgroups that perf events can watch are mounted.
+    pub(crate) fn cgroup_root(self) -> Option<PathBuf> {
+        let mounts = self.read("proc/self/mounts").ok()?;
+        let find = |file_system: &str, option: &str| {
+            mounts
+                .lines()
+                .find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+                    [_, path, found, options, ..]
+                        if found == file_system
+                            && (option.is_empty() || options.split(',').any(|o| o == option)) =>
+                    {
+                        Some(PathBuf::from(path.replace("\\040", " ")))
+                    }
+                    _ => None,
+                })
+        };
+        find("cgroup", "perf_event").or_else(|| find("cgroup2", ""))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files {
+            let path = root.path().join(path.replace("PMU", PMU_DIRECTORY));
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, text).unwrap();
+        }
+        root
+    }
+
+    #[test]
+    fn core_kinds_are_the_pmus_that_list_cpus() {
+        let root = machine(&[
+            ("PMU/cpu_atom/type", "10\n"),
+            ("PMU/cpu_atom/cpus", "12-19\n"),
+            ("PMU/cpu_core/type", "4\n"),
+            ("PMU/cpu_core/cpus", "0-11\n"),
+            ("PMU/uncore_imc_0/type", "22\n"),
+            ("PMU/uncore_imc_0/cpumask", "0\n"),
+        ]);
+        let kinds = Host::at(root.path()).core_kinds().unwrap();
+        let kinds: Vec<_> = kinds
+            .iter()
+            .map(|k| (&*k.name, k.event_type, k.cpus.len()))
+            .collect();
+        assert_eq!(kinds, [("cpu_core", 4, 12), ("cpu_atom", 10, 8)]);
+    }
+
+    #[test]
+    fn a_perf_event_hierarchy_wins_over_the_unified_one() {
+        let unified = "cgroup2 /cg/unified cgroup2 rw 0 0\ncgroup /cg/cpu cgroup rw,cpu 0 0\n";
+        let both = format!("{unified}cgroup /cg/perf cgroup rw,perf_event 0 0\n");
+        for (mounts, expected) in [(unified, "/cg/unified"), (&both, "/cg/perf")] {
+            let root = machine(&[("proc/self/mounts", mounts)]);
+            assert_eq!(Host::at(root.path()).cgroup_root(), Some(expected.into()));
+        }
+    }
+}

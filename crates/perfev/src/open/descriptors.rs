@@ -1,0 +1,354 @@
+//! Carrying out plans, one task after another.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use perfev_core::{Attr, Descriptor, OpenError, OpenStep, Scope};
+
+use super::plan::{Lane, Placements, Plan, Timing};
+use super::{Opener, Request, Site, TIMES, probe};
+use crate::{Result, Target, explain};
+
+/// A task that keeps starting threads may do so between any two members of a group.
+const GROUP_ATTEMPTS: usize = 100;
+
+/// The descriptors of each member: slot `i` is task `i / lanes` in lane `i % lanes`.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub(crate) plan: Plan,
+    /// Empty if the events watch CPUs.
+    pub(crate) threads: Vec<u32>,
+}
+
+impl Shape {
+    pub(crate) fn slots(&self) -> usize {
+        self.threads.len().max(1) * self.plan.lanes.len()
+    }
+
+    pub(crate) fn slot(&self, slot: usize) -> (Option<u32>, Lane) {
+        let lanes = &self.plan.lanes;
+        (
+            self.threads.get(slot / lanes.len()).copied(),
+            lanes[slot % lanes.len()],
+        )
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct OpenGroup {
+    pub(crate) requests: Vec<Request>,
+    pub(crate) shape: Arc<Shape>,
+    /// By member, then by slot.
+    pub(crate) descriptors: Vec<Vec<Arc<Descriptor>>>,
+    /// One per slot under [`Timing::Witnessed`].
+    pub(crate) witnesses: Vec<Descriptor>,
+}
+
+/// A refused open, with what it takes to explain it once everything else is closed.
+pub(crate) struct Failure<'a> {
+    pub(crate) error: OpenError,
+    pub(crate) request: &'a Request,
+    pub(crate) attr: Attr,
+    pub(crate) scope: Scope<'a>,
+    pub(crate) thread: Option<u32>,
+    pub(crate) is_member: bool,
+}
+
+pub(super) struct Planned {
+    pub(super) requests: Vec<Request>,
+    pub(super) plan: Plan,
+    pub(super) placements: Placements,
+}
+
+pub(super) struct Job<'t> {
+    pub(super) groups: Vec<Planned>,
+    pub(super) target: &'t Target,
+    pub(super) cgroup: Option<File>,
+}
+
+/// One group's descriptors so far.
+struct Table {
+    descriptors: Vec<Vec<Arc<Descriptor>>>,
+    witnesses: Vec<Descriptor>,
+}
+
+impl Table {
+    fn truncate(&mut self, slots: usize) {
+        self.descriptors
+            .iter_mut()
+            .rev()
+            .for_each(|member| member.truncate(slots));
+        self.witnesses.truncate(slots);
+    }
+}
+
+pub(super) struct Attempt {
+    threads: Vec<u32>,
+    tables: Vec<Table>,
+}
+
+type Opened<'a, T> = Result<T, Box<Failure<'a>>>;
+
+impl Job<'_> {
+    /// Opens every group on each of `threads`, or without any on the CPUs.
+    pub(super) fn open_all(
+        &self,
+        threads: &[u32],
+        skip_exited: bool,
+        opener: &mut dyn Opener,
+    ) -> Result<Attempt> {
+        self.try_open_all(threads, skip_exited, opener)
+            .map_err(|failure| {
+                opener.discard();
+                self.explain(&failure, threads.len(), opener.ring_bytes())
+            })
+    }
+
+    fn explain(
+        &self,
+        failure: &Failure<'_>,
+        threads: usize,
+        ring_bytes: Option<usize>,
+    ) -> crate::Error {
+        let per_task = self.groups.iter().map(|group| {
+            let witnesses = usize::from(group.plan.timing == Timing::Witnessed);
+            group.plan.lanes.len() * (group.requests.len() + witnesses)
+        });
+        let needs = explain::Needs {
+            descriptors: per_task.sum::<usize>() * threads.max(1),
+            rings: self
+                .groups
+                .iter()
+                .map(|group| group.plan.lanes.len())
+                .max()
+                .unwrap_or(1),
+            ring_bytes: ring_bytes.unwrap_or(0),
+        };
+        failure
+            .request
+            .describe(explain::refusal(failure, self.target, needs), self.target)
+    }
+
+    fn try_open_all(
+        &self,
+        threads: &[u32],
+        skip_exited: bool,
+        opener: &mut dyn Opener,
+    ) -> Opened<'_, Attempt> {
+        let table = |group: &Planned| Table {
+            descriptors: vec![Vec::new(); group.requests.len()],
+            witnesses: Vec::new(),
+        };
+        let mut attempt = Attempt {
+            threads: Vec::new(),
+            tables: self.groups.iter().map(table).collect(),
+        };
+        let mut last_exit = None;
+        for index in 0..threads.len().max(1) {
+            let thread = threads.get(index).copied();
+            let mut groups = self.groups.iter().zip(&mut attempt.tables);
+            match groups.try_for_each(|(group, table)| self.open_task(group, table, thread, opener))
+            {
+                Ok(()) => attempt.threads.extend(thread),
+                Err(failure) if skip_exited && failure.is_exit() => {
+                    for (group, table) in self.groups.iter().zip(&mut attempt.tables) {
+                        table.truncate(attempt.threads.len() * group.plan.lanes.len());
+                    }
+                    last_exit = Some(failure);
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        match last_exit {
+            Some(failure) if attempt.threads.is_empty() => Err(failure),
+            _ => Ok(attempt),
+        }
+    }
+
+    fn open_task<'a>(
+        &'a self,
+        group: &'a Planned,
+        table: &mut Table,
+        thread: Option<u32>,
+        opener: &mut dyn Opener,
+    ) -> Opened<'a, ()> {
+        for &lane in &group.plan.lanes {
+            let slot = table.descriptors[0].len();
+            // A child born before the last member opens has a part of the group, which then fails
+            // to grow with EINVAL or to be read with ECHILD.
+            let may_race = group.requests.len() > 1 && group.requests[0].attr.inherit();
+            for attempts_left in (0..GROUP_ATTEMPTS).rev() {
+                let result = self.open_slot(group, table, thread, lane, opener);
+                let raced = may_race
+                    && attempts_left > 0
+                    && match &result {
+                        Ok(()) => has_partial_copy(&table.descriptors[0][slot], &group.requests),
+                        Err(failure) => {
+                            failure.is_member && failure.error.raw_os_error() == Some(libc::EINVAL)
+                        }
+                    };
+                if !raced {
+                    result?;
+                    break;
+                }
+                table.truncate(slot);
+            }
+        }
+        Ok(())
+    }
+
+    fn open_slot<'a>(
+        &'a self,
+        group: &'a Planned,
+        table: &mut Table,
+        thread: Option<u32>,
+        lane: Lane,
+        opener: &mut dyn Opener,
+    ) -> Opened<'a, ()> {
+        for member in 0..group.requests.len() {
+            let leader = table.descriptors[0]
+                .last()
+                .filter(|_| member > 0)
+                .map(|leader| &**leader);
+            let descriptor = self.open_one(group, member, thread, lane, leader, opener)?;
+            table.descriptors[member].push(descriptor);
+        }
+        if group.plan.timing == Timing::Witnessed {
+            let (request, scope) = (&group.requests[0], self.scope(thread, lane));
+            let attr = witness(&request.attr);
+            match Descriptor::open(&attr, scope, None) {
+                Ok(witness) => table.witnesses.push(witness),
+                Err(error) => {
+                    return Err(Box::new(Failure {
+                        error,
+                        request,
+                        attr,
+                        scope,
+                        thread,
+                        is_member: false,
+                    }));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open_one<'a>(
+        &'a self,
+        group: &'a Planned,
+        member: usize,
+        thread: Option<u32>,
+        lane: Lane,
+        leader: Option<&Descriptor>,
+        opener: &mut dyn Opener,
+    ) -> Opened<'a, Arc<Descriptor>> {
+        let (request, scope) = (&group.requests[member], self.scope(thread, lane));
+        let mut attr = request.attr.clone();
+        if let Some(instance) = lane.pmu.and_then(|pmu| group.placements[member].get(pmu)) {
+            instance.encoding.apply(&mut attr);
+        }
+        let site = Site {
+            request,
+            plan: &group.plan,
+            scope,
+            leader,
+            cpu: lane.cpu,
+        };
+        opener.open(&attr, site).map_err(|error| {
+            Box::new(Failure {
+                error,
+                request,
+                attr,
+                scope,
+                thread,
+                is_member: member > 0,
+            })
+        })
+    }
+
+    fn scope(&self, thread: Option<u32>, lane: Lane) -> Scope<'_> {
+        match (thread, lane.cpu, &self.cgroup) {
+            (Some(tid), Some(cpu), _) => Scope::thread(tid).on_cpu(cpu),
+            (Some(tid), None, _) => Scope::thread(tid),
+            (None, Some(cpu), Some(cgroup)) => Scope::cgroup(cgroup, cpu),
+            (None, Some(cpu), None) => Scope::cpu(cpu),
+            (None, None, _) => unreachable!("a plan for CPUs gives every lane a CPU"),
+        }
+    }
+
+    /// Opens the last event of this job's one group in every slot of `open`.
+    pub(super) fn extend(&self, open: &mut OpenGroup) -> Result<()> {
+        let group = &self.groups[0];
+        let member = group.requests.len() - 1;
+        let in_slot = |(slot, leader): (usize, &Arc<Descriptor>)| {
+            let (thread, lane) = open.shape.slot(slot);
+            self.open_one(group, member, thread, lane, Some(leader), &mut super::Plain)
+        };
+        let descriptors: Opened<'_, Vec<_>> = open.descriptors[0]
+            .iter()
+            .enumerate()
+            .map(in_slot)
+            .collect();
+        let descriptors = descriptors.map_err(|failure| {
+            let needs = explain::Needs {
+                descriptors: open.shape.slots() * (open.requests.len() + 1),
+                rings: 0,
+                ring_bytes: 0,
+            };
+            failure
+                .request
+                .describe(explain::refusal(&failure, self.target, needs), self.target)
+        })?;
+        open.descriptors.push(descriptors);
+        open.requests.push(group.requests[member].clone());
+        Ok(())
+    }
+
+    pub(super) fn finish(self, attempt: Attempt) -> Vec<OpenGroup> {
+        let open = |(group, table): (Planned, Table)| OpenGroup {
+            requests: group.requests,
+            shape: Arc::new(Shape {
+                plan: group.plan,
+                threads: attempt.threads.clone(),
+            }),
+            descriptors: table.descriptors,
+            witnesses: table.witnesses,
+        };
+        self.groups
+            .into_iter()
+            .zip(attempt.tables)
+            .map(open)
+            .collect()
+    }
+}
+
+impl Failure<'_> {
+    /// Whether the thread exited. If it did so just after its leader opened, that is `ENODEV`.
+    pub(crate) fn is_exit(&self) -> bool {
+        match self.error.raw_os_error() {
+            Some(libc::ESRCH) => true,
+            Some(libc::ENODEV) => {
+                self.thread.is_some() && (self.is_member || self.error.step() != OpenStep::Open)
+            }
+            _ => false,
+        }
+    }
+}
+
+fn has_partial_copy(leader: &Descriptor, group: &[Request]) -> bool {
+    let mut words = vec![0; group[0].read_format().size(group.len()) / 8];
+    leader
+        .read(&mut words)
+        .is_err_and(|error| error.raw_os_error() == Some(libc::ECHILD))
+}
+
+/// A dummy event that starts, ends and is inherited together with `leader`.
+fn witness(leader: &Attr) -> Attr {
+    let mut attr = probe::dummy();
+    attr.set_read_format(TIMES.bits());
+    attr.set_inherit(leader.inherit())
+        .set_inherit_thread(leader.inherit_thread());
+    attr.set_enable_on_exec(leader.enable_on_exec())
+        .set_remove_on_exec(leader.remove_on_exec());
+    attr
+}

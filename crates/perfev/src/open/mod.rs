@@ -1,0 +1,238 @@
+//! Opening groups of events on a target: all of their descriptors, or none.
+
+mod attach;
+mod descriptors;
+pub(crate) mod plan;
+pub(crate) mod probe;
+mod request;
+pub(crate) mod tasks;
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
+
+use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
+
+pub(crate) use descriptors::{Failure, OpenGroup, Shape};
+use descriptors::{Job, Planned};
+use plan::{Machine, Plan};
+pub(crate) use request::{Request, TIMES, period_fault};
+
+use crate::host::Host;
+use crate::target::Tasks;
+use crate::{Caveat, Error, ErrorKind, Result, Target};
+
+/// Where a descriptor is about to open.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Site<'a> {
+    pub(crate) request: &'a Request,
+    pub(crate) plan: &'a Plan,
+    pub(crate) scope: Scope<'a>,
+    pub(crate) leader: Option<&'a Descriptor>,
+    pub(crate) cpu: Option<u32>,
+}
+
+/// Opens single descriptors. Mappings have to be made at that moment, so their owners take part.
+pub(crate) trait Opener {
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
+        Descriptor::open(attr, site.scope, site.leader).map(Arc::new)
+    }
+
+    /// Everything opened so far is being closed.
+    fn discard(&mut self) {}
+
+    /// The size of each ring in bytes, if there are rings.
+    fn ring_bytes(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// Maps nothing.
+pub(crate) struct Plain;
+
+impl Opener for Plain {}
+
+/// Opens `groups`, with their leaders disabled. A process is attached once for all of them.
+pub(crate) fn groups(
+    groups: Vec<Vec<Request>>,
+    target: &Target,
+    opener: &mut dyn Opener,
+) -> Result<Vec<OpenGroup>> {
+    let mut job = prepare(groups, target, opener.ring_bytes().is_some())?;
+    let own_thread;
+    let threads = match &target.tasks {
+        Tasks::Processes(pids) => {
+            let (opened, is_complete) = attach::attach(&job, pids, opener)?;
+            if !is_complete {
+                job.groups
+                    .iter_mut()
+                    .for_each(|group| group.requests[0].caveats.push(Caveat::ThreadsMayBeMissing));
+            }
+            return Ok(job.finish(opened));
+        }
+        Tasks::ThisThread => {
+            own_thread = [current_thread_id()];
+            &own_thread[..]
+        }
+        Tasks::Threads(tids) => tids,
+        Tasks::Command { pid, .. } => std::slice::from_ref(pid),
+        Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_) => &[],
+    };
+    let opened = job.open_all(threads, false, opener)?;
+    Ok(job.finish(opened))
+}
+
+/// Adds a member to an open group in place. That takes an unchanged plan, and no inheritance: once
+/// a child has a copy of the group, the kernel refuses to add to it or to read it.
+pub(crate) fn try_extend(group: &mut OpenGroup, member: &Request, target: &Target) -> Result<bool> {
+    if member.attr.inherit() {
+        return Ok(false);
+    }
+    // Later members add nothing to the plan that the leader and the first hardware member do not.
+    let hardware = group
+        .requests
+        .iter()
+        .skip(1)
+        .find(|request| !request.is_software());
+    let deciding = [&group.requests[0]]
+        .into_iter()
+        .chain(hardware)
+        .chain([member])
+        .cloned()
+        .collect();
+    let job = prepare(vec![deciding], target, false)?;
+    if job.groups[0].plan != group.shape.plan {
+        return Ok(false);
+    }
+    job.extend(group).map(|()| true)
+}
+
+fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Result<Job<'_>> {
+    let requests = || groups.iter().flatten();
+    let named = requests()
+        .find(|request| !request.is_dummy())
+        .unwrap_or(&groups[0][0]);
+    let describe = |error| named.describe(error, target);
+    check_target(target).map_err(describe)?;
+
+    let core_kinds = if requests().all(Request::is_software) {
+        Vec::new()
+    } else {
+        core_kinds().map_err(describe)?
+    };
+    let is_one_thread = matches!(&target.tasks, Tasks::ThisThread)
+        || matches!(&target.tasks, Tasks::Threads(tids) if tids.len() == 1);
+    // A ring has one writer at a time. And every copy of an event that spans CPUs would write its
+    // own side records.
+    let per_cpu = has_rings
+        && (!is_one_thread
+            || !core_kinds.is_empty()
+            || requests().any(|request| request.attr.inherit()));
+    let needs_cpus = per_cpu
+        || target.cpus.is_some()
+        || target.is_cpu_wide()
+        || !core_kinds.is_empty()
+        || requests().any(|request| !request.event.instances.is_empty());
+    let online = if needs_cpus {
+        Host::current().online_cpus().map_err(describe)?
+    } else {
+        Default::default()
+    };
+    let machine = Machine { online, core_kinds };
+    let cgroup = open_cgroup(target).map_err(describe)?;
+
+    let plan = |requests: Vec<Request>| {
+        let (plan, placements) = plan::plan(&requests, target, &machine, per_cpu)?;
+        Ok(Planned {
+            requests,
+            plan,
+            placements,
+        })
+    };
+    Ok(Job {
+        groups: groups.into_iter().map(plan).collect::<Result<_>>()?,
+        target,
+        cgroup,
+    })
+}
+
+fn check_target(target: &Target) -> Result<()> {
+    if !cfg!(any(target_os = "linux", target_os = "android")) {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "perf events exist only on Linux and Android",
+        ));
+    }
+    match &target.tasks {
+        Tasks::Threads(ids) | Tasks::Processes(ids) if ids.is_empty() || ids.contains(&0) => {
+            Err(Error::invalid(
+                "the target needs at least one id, and 0 is none",
+                "for the caller, use Target::this_thread or Target::this_process",
+            ))
+        }
+        Tasks::Command { released, .. } if released.0.load(Ordering::Acquire) => {
+            Err(Error::invalid(
+                "the command has been released, so its start is lost",
+                "open events before the release, or attach with Target::process",
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The kinds of core, if there are several. Which PMUs exist is read once; their CPUs can change.
+fn core_kinds() -> Result<Vec<crate::host::CoreKind>> {
+    static IS_UNIFORM: OnceLock<()> = OnceLock::new();
+    if IS_UNIFORM.get().is_none() {
+        match Host::current().core_kinds() {
+            Ok(kinds) if kinds.len() > 1 => return Ok(kinds),
+            Ok(_) => _ = IS_UNIFORM.set(()),
+            // Sandboxes hide sysfs. If the machine is hybrid after all, readings are not exact.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+                ) => {}
+            Err(error) => return Err(Error::io("list the PMUs in sysfs", &error)),
+        }
+    }
+    Ok(Vec::new())
+}
+
+fn open_cgroup(target: &Target) -> Result<Option<File>> {
+    let directory = match &target.tasks {
+        Tasks::CgroupPath(path) => open_cgroup_path(path),
+        Tasks::CgroupDirectory(directory) => match &*directory.0 {
+            Ok(directory) => directory.try_clone(),
+            Err(error) => return Err(Error::io("keep the cgroup's directory open", error)),
+        },
+        _ => return Ok(None),
+    };
+    directory.map(Some).map_err(|cause| {
+        let error = Error::io("open the cgroup's directory", &cause);
+        match (cause.kind(), Host::current().cgroup_root()) {
+            (io::ErrorKind::NotFound, Some(root)) => error
+                .with_kind(ErrorKind::TargetNotFound)
+                .with_hint(format!("name a directory under {}", root.display())),
+            (io::ErrorKind::NotFound, None) => error
+                .with_kind(ErrorKind::TargetNotFound)
+                .with_hint("mount the cgroup2 file system"),
+            _ => error,
+        }
+    })
+}
+
+fn open_cgroup_path(path: &Path) -> io::Result<File> {
+    // Names in /proc/PID/cgroup start with a slash, but are relative to the mount. The final dot
+    // makes anything but a directory fail, where a FIFO would block.
+    let open = |directory: &Path| File::open(directory.join("."));
+    let root = Host::current()
+        .cgroup_root()
+        .ok_or(io::ErrorKind::NotFound)?;
+    match open(&root.join(path.strip_prefix("/").unwrap_or(path))) {
+        Err(_) if path.is_absolute() => open(path),
+        under_the_mount => under_the_mount,
+    }
+}

@@ -1,0 +1,244 @@
+//! From a group of events and a target to the descriptors needed. Nothing here touches the system.
+
+use perfev_sys as sys;
+
+use super::Request;
+use crate::events::{Encoding, Instance};
+use crate::host::CoreKind;
+use crate::{CpuSet, Error, ErrorKind, Result, Target};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Machine {
+    pub(crate) online: CpuSet,
+    /// Empty unless there are several.
+    pub(crate) core_kinds: Vec<CoreKind>,
+}
+
+/// One copy of the group. Each watched task gets one copy for every lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Lane {
+    pub(crate) cpu: Option<u32>,
+    /// An index into [`Plan::pmus`].
+    pub(crate) pmu: Option<usize>,
+}
+
+/// How to tell for how long a lane should have been counting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timing {
+    /// By its own enabled time.
+    Own,
+    /// It counts whenever it should, as software events do.
+    Always,
+    /// A task is in one lane at a time while all are enabled, so their running times add up to
+    /// the enabled time. Scaling each by itself would count the task once per lane.
+    Pooled,
+    /// The task also runs outside the lanes, so a dummy event beside each measures its stay.
+    Witnessed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Pmu {
+    pub(crate) name: String,
+    pub(crate) is_core: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Plan {
+    pub(crate) lanes: Vec<Lane>,
+    /// Empty unless the events belong to particular PMUs.
+    pub(crate) pmus: Vec<Pmu>,
+    pub(crate) timing: Timing,
+}
+
+/// Where each member is counted, in the order of [`Plan::pmus`]; empty if that makes no difference.
+pub(crate) type Placements = Vec<Vec<Instance>>;
+
+/// With `per_cpu`, no lane spans CPUs, which rings need when several tasks write to them.
+pub(crate) fn plan(
+    group: &[Request],
+    target: &Target,
+    machine: &Machine,
+    per_cpu: bool,
+) -> Result<(Plan, Placements)> {
+    let placements: Placements = group
+        .iter()
+        .map(|request| place(request, machine))
+        .collect();
+    let homes = shared_homes(group, &placements, target)?;
+    let wanted = wanted_cpus(target, machine).map_err(|error| group[0].describe(error, target))?;
+
+    let is_home = |home: &Instance, cpu| home.cpus.as_ref().is_none_or(|cpus| cpus.contains(cpu));
+    let covers_machine = homes.is_empty()
+        || machine
+            .online
+            .iter()
+            .all(|cpu| homes.iter().any(|home| home.is_core && is_home(home, cpu)));
+    let is_partial = target.cpus.is_some() || !covers_machine;
+    let splits_cpus = per_cpu || is_partial || target.is_cpu_wide();
+
+    let mut lanes = Vec::new();
+    for pmu in 0..homes.len().max(1) {
+        let home = homes.get(pmu);
+        let pmu = home.map(|_| pmu);
+        if splits_cpus {
+            let cpus = wanted
+                .iter()
+                .filter(|&cpu| home.is_none_or(|home| is_home(home, cpu)));
+            lanes.extend(cpus.map(|cpu| Lane {
+                cpu: Some(cpu),
+                pmu,
+            }));
+        } else if home.is_none_or(|home| home.cpus.as_ref().is_none_or(|cpus| !cpus.is_empty())) {
+            // A kind of core that is all offline takes no events.
+            lanes.push(Lane { cpu: None, pmu });
+        }
+    }
+    if lanes.is_empty() {
+        let cpus: CpuSet = homes
+            .iter()
+            .flat_map(|home| home.cpus.iter().flatten())
+            .collect();
+        let error = Error::invalid(
+            format!("its PMU counts only on CPUs {cpus}"),
+            "include one of those in the target",
+        );
+        return Err(group.last().unwrap_or(&group[0]).describe(error, target));
+    }
+
+    let timing = if splits_cpus && group.iter().all(Request::is_software) {
+        Timing::Always
+    } else if target.is_cpu_wide() {
+        Timing::Own
+    } else if is_partial {
+        Timing::Witnessed
+    } else if lanes.len() > 1 {
+        Timing::Pooled
+    } else {
+        Timing::Own
+    };
+    let pmus = homes
+        .iter()
+        .map(|home| Pmu {
+            name: home.pmu.clone(),
+            is_core: home.is_core,
+        })
+        .collect();
+    Ok((
+        Plan {
+            lanes,
+            pmus,
+            timing,
+        },
+        placements,
+    ))
+}
+
+fn wanted_cpus<'a>(target: &'a Target, machine: &'a Machine) -> Result<&'a CpuSet> {
+    let Some(cpus) = &target.cpus else {
+        return Ok(&machine.online);
+    };
+    let hint = format!("choose among the online CPUs, {}", machine.online);
+    match cpus.iter().find(|&cpu| !machine.online.contains(cpu)) {
+        Some(cpu) => Err(Error::new(
+            ErrorKind::TargetNotFound,
+            format!("CPU {cpu} is offline or does not exist"),
+        )
+        .with_hint(hint)),
+        None if cpus.is_empty() => Err(Error::invalid("the set of CPUs is empty", hint)),
+        None => Ok(cpus),
+    }
+}
+
+fn place(request: &Request, machine: &Machine) -> Vec<Instance> {
+    let encoding = Encoding::of(&request.attr);
+    match &request.event.instances[..] {
+        [] => machine
+            .core_kinds
+            .iter()
+            .filter_map(|kind| on_core_kind(encoding, kind))
+            .collect(),
+        [only] if only.cpus.is_none() || (only.is_core && machine.core_kinds.is_empty()) => {
+            Vec::new()
+        }
+        instances => {
+            let mut instances = instances.to_vec();
+            for instance in &mut instances {
+                // What the user changed through `attr_mut` holds for every instance.
+                let changes = encoding.config.iter().zip(request.event.encoding.config);
+                for (word, (&set, original)) in instance.encoding.config.iter_mut().zip(changes) {
+                    if set != original {
+                        *word = set;
+                    }
+                }
+            }
+            let kind = |instance: &Instance| {
+                machine
+                    .core_kinds
+                    .iter()
+                    .position(|kind| kind.name == instance.pmu)
+            };
+            instances.sort_by_key(kind);
+            instances
+        }
+    }
+}
+
+/// The event as one kind of core counts it, if that kind is meant.
+fn on_core_kind(mut encoding: Encoding, kind: &CoreKind) -> Option<Instance> {
+    let shift = sys::PERF_PMU_TYPE_SHIFT;
+    if encoding.is_generic_hardware() {
+        let named = (encoding.config[0] >> shift) as u32;
+        if named != 0 && named != kind.event_type {
+            return None;
+        }
+        encoding.config[0] |= u64::from(kind.event_type) << shift;
+    } else if encoding.event_type == sys::PERF_TYPE_RAW {
+        encoding.event_type = kind.event_type;
+    } else if encoding.event_type != kind.event_type {
+        return None;
+    }
+    Some(Instance {
+        pmu: kind.name.clone(),
+        encoding,
+        cpus: Some(kind.cpus.clone()),
+        is_core: true,
+    })
+}
+
+/// The PMUs of the members that have any, which must be the same for all.
+fn shared_homes<'a>(
+    group: &[Request],
+    placements: &'a Placements,
+    target: &Target,
+) -> Result<&'a [Instance]> {
+    let mut placed = group
+        .iter()
+        .zip(placements)
+        .filter(|(_, homes)| !homes.is_empty());
+    let Some((first, homes)) = placed.next() else {
+        return Ok(&[]);
+    };
+    let names = |homes: &[Instance]| {
+        homes
+            .iter()
+            .map(|home| &*home.pmu)
+            .collect::<Vec<_>>()
+            .join(" and ")
+    };
+    match placed.find(|(_, others)| names(others) != names(homes)) {
+        None => Ok(homes),
+        Some((other, others)) => {
+            let cause = format!(
+                "a group cannot span PMUs: this event is on {}, and {} on {}",
+                names(others),
+                first.event,
+                names(homes),
+            );
+            Err(other.describe(Error::invalid(cause, "put them in separate groups"), target))
+        }
+    }
+}
+
+#[cfg(test)]
+#[path = "plan_tests.rs"]
+mod tests;

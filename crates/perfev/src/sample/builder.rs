@@ -1,0 +1,365 @@
+//! Several events for one set of rings, and what sampling adds to their settings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use perfev_core::{Attr, Descriptor, OpenError, OverwriteRing, Ring, RingSize};
+use perfev_sys as sys;
+
+use super::sources::Sources;
+use super::{FlightRecorder, Sampler};
+use crate::events::{Encoding, Software};
+use crate::open::probe::Support;
+use crate::open::{self, Opener, Plain, Request, Site};
+use crate::{Builder, Caveat, Error, ErrorKind, ReadFormat, Result, SampleFlag, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum AuxMode {
+    Forward,
+    Snapshot,
+}
+
+/// The events and ring sizes of a [`Sampler`] or [`FlightRecorder`].
+///
+/// Events are numbered in the order in which they are added. They share one target and one clock:
+/// those that leave either at the default adopt the others'.
+///
+/// ```
+/// use perfev::{Builder, SampleFlag, Sampler, events::Software};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut sampler = Sampler::builder()
+///     .event(Builder::new(Software::CPU_CLOCK).sample_frequency(999).sample(SampleFlag::IP))
+///     .event(Builder::new(Software::PAGE_FAULTS).sample_period(1).sample(SampleFlag::ADDR))
+///     .build()?;
+/// sampler.enable()?;
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// sampler.disable()?;
+///
+/// let mut samples = [0; 2];
+/// for item in sampler.batch().indexed_records() {
+///     let (event, _record) = item?;
+///     samples[event] += 1;
+/// }
+/// assert!(samples[1] > 0);
+/// # Ok::<(), perfev::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct SamplerBuilder {
+    groups: Vec<Vec<Builder>>,
+    target: Target,
+    ring_bytes: usize,
+    pub(super) aux: Option<(usize, AuxMode)>,
+    describe_existing: bool,
+    pub(super) merge_delay: Duration,
+}
+
+impl Default for SamplerBuilder {
+    fn default() -> Self {
+        Self {
+            groups: Vec::new(),
+            target: Target::default(),
+            // With its control page, a ring of this size is what each CPU may lock by default.
+            ring_bytes: 512 << 10,
+            aux: None,
+            describe_existing: true,
+            merge_delay: Duration::from_millis(100),
+        }
+    }
+}
+
+impl SamplerBuilder {
+    /// Adds an event.
+    pub fn event(&mut self, event: &Builder) -> &mut Self {
+        self.group([event])
+    }
+
+    /// Adds events that are on the PMU together, the first as their leader. With
+    /// [`SampleFlag::READ`], the leader's samples hold every member's count.
+    pub fn group<'a>(&mut self, events: impl IntoIterator<Item = &'a Builder>) -> &mut Self {
+        self.groups.push(events.into_iter().cloned().collect());
+        self
+    }
+
+    /// Sets the target of every event.
+    pub fn target(&mut self, target: Target) -> &mut Self {
+        self.target = target;
+        self
+    }
+
+    /// Sets the size of each ring: 512 KiB by default, at most 1 GiB, and rounded up to a power of
+    /// two of pages. A single thread has one ring, and any other target one for each CPU.
+    pub fn ring_bytes(&mut self, bytes: usize) -> &mut Self {
+        self.ring_bytes = bytes;
+        self
+    }
+
+    /// Gives each ring an AUX area for the first event's trace, to [drain](Sampler::read_aux).
+    /// This is untested on hardware.
+    pub fn aux_bytes(&mut self, bytes: usize) -> &mut Self {
+        self.aux = Some((bytes, AuxMode::Forward));
+        self
+    }
+
+    /// Gives each ring an AUX area that keeps the latest trace, to [copy](Sampler::snapshot_aux).
+    /// This is untested on hardware.
+    pub fn aux_snapshot_bytes(&mut self, bytes: usize) -> &mut Self {
+        self.aux = Some((bytes, AuxMode::Snapshot));
+        self
+    }
+
+    /// Whether the first records describe the threads and mappings that already exist, for events
+    /// that ask for [`task`](Builder::task), [`comm`](Builder::comm) or [`mmap`](Builder::mmap)
+    /// records. They have time 0. On by default.
+    pub fn describe_existing(&mut self, on: bool) -> &mut Self {
+        self.describe_existing = on;
+        self
+    }
+
+    /// How long [`Sampler::merged`] holds a record back in case an earlier one is still being
+    /// written on another CPU. The default is 100 ms.
+    pub fn merge_delay(&mut self, delay: Duration) -> &mut Self {
+        self.merge_delay = delay;
+        self
+    }
+
+    /// Opens the events and maps their rings.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Builder::build`]; [`ResourceLimit`](ErrorKind::ResourceLimit) above the
+    /// locked-memory limit; and [`InvalidInput`](ErrorKind::InvalidInput) for an event that would
+    /// never write a record.
+    pub fn build(&self) -> Result<Sampler> {
+        let aux = self
+            .aux
+            .map(|(bytes, mode)| Ok::<_, Error>((ring_size(bytes)?, mode)))
+            .transpose()?;
+        let make = |attr: &Attr, site: Site<'_>, size| match aux {
+            None => Ring::open(attr, site.scope, site.leader, size),
+            Some((aux, AuxMode::Forward)) => {
+                Ring::open_with_aux(attr, site.scope, site.leader, size, aux)
+            }
+            Some((aux, AuxMode::Snapshot)) => {
+                Ring::open_with_aux_snapshots(attr, site.scope, site.leader, size, aux)
+            }
+        };
+        let (sources, rings) = self.open(false, &make, Ring::descriptor)?;
+        Sampler::new(sources, rings, self)
+    }
+
+    /// Opens the events with rings that overwrite their oldest records.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build). A flight recorder has no AUX area.
+    pub fn build_flight_recorder(&self) -> Result<FlightRecorder> {
+        if self.aux.is_some() {
+            return Err(Error::invalid(
+                "a flight recorder has no AUX area",
+                "build a sampler with aux_snapshot_bytes",
+            ));
+        }
+        let make = |attr: &Attr, site: Site<'_>, size| {
+            OverwriteRing::open(attr, site.scope, site.leader, size)
+        };
+        let (sources, rings) = self.open(true, &make, OverwriteRing::descriptor)?;
+        FlightRecorder::new(sources, rings.into_values().collect())
+    }
+
+    fn open<R>(
+        &self,
+        backward: bool,
+        make: &MakeRing<'_, R>,
+        owner: fn(&R) -> &Arc<Descriptor>,
+    ) -> Result<(Sources, ByCpu<R>)> {
+        let builders = || self.groups.iter().flatten();
+        let target = Target::shared(
+            [&self.target]
+                .into_iter()
+                .chain(builders().map(|builder| &builder.target)),
+        )?;
+        let size = ring_size(self.ring_bytes)?;
+        let groups = self.requests(&target, backward, size)?;
+        let mut rings = Rings {
+            by_cpu: BTreeMap::new(),
+            size,
+            make,
+            owner,
+        };
+        let groups = open::groups(groups, &target, &mut rings)?;
+        let wants_period =
+            builders().map(|builder| builder.attr.sample_type() & sys::PERF_SAMPLE_PERIOD != 0);
+        let sources = Sources::new(groups, wants_period, target, self.describe_existing)?;
+        sources.redirect(|cpu| owner(&rings.by_cpu[&cpu]))?;
+        Ok((sources, rings.by_cpu))
+    }
+
+    fn requests(
+        &self,
+        target: &Target,
+        backward: bool,
+        size: RingSize,
+    ) -> Result<Vec<Vec<Request>>> {
+        if self.groups.is_empty() {
+            return Err(Error::invalid(
+                "the sampler has no events",
+                "add at least one",
+            ));
+        }
+        let mut clocks = self
+            .groups
+            .iter()
+            .flatten()
+            .filter(|b| b.attr.use_clockid())
+            .map(|b| b.attr.clockid());
+        let clock = clocks.next();
+        if clocks.any(|other| Some(other) != clock) {
+            return Err(Error::invalid(
+                "events that share rings share a clock",
+                "set clockid on the first event only",
+            ));
+        }
+        let is_shared = self.groups.iter().flatten().count() > 1;
+        let lacks_lost_count = Support::LostCount.is_missing();
+
+        let mut groups = Vec::new();
+        for (index, builders) in self.groups.iter().enumerate() {
+            let mut builders = builders.clone();
+            builders
+                .iter_mut()
+                .for_each(|builder| _ = builder.clockid(clock.map(crate::Clock::new)));
+            let mut group = Request::group(&builders.iter().collect::<Vec<_>>(), target)?;
+            if !group.iter().any(writes_records) && (index > 0 || self.aux.is_none()) {
+                sample_every_hit(&mut group[0])
+                    .map_err(|error| group[0].describe(error, target))?;
+            }
+            for request in &mut group {
+                adapt(request, is_shared, backward, size)
+                    .map_err(|error| request.describe(error, target))?;
+                match lacks_lost_count {
+                    true => request.caveats.push(Caveat::LostCountMayLag),
+                    false => request.add_read_format(ReadFormat::LOST),
+                }
+            }
+            groups.push(group);
+        }
+        Ok(groups)
+    }
+}
+
+fn ring_size(bytes: usize) -> Result<RingSize> {
+    RingSize::at_least(bytes).ok_or_else(|| {
+        let cause = format!(
+            "a ring of {bytes} bytes is above the limit of {}",
+            RingSize::MAX_BYTES
+        );
+        Error::new(ErrorKind::ResourceLimit, cause).with_hint("ask for a smaller one")
+    })
+}
+
+fn writes_records(request: &Request) -> bool {
+    let a = &request.attr;
+    let side_records = [
+        a.mmap(),
+        a.mmap_data(),
+        a.comm(),
+        a.task(),
+        a.context_switch(),
+        a.namespaces(),
+        a.ksymbol(),
+        a.bpf_event(),
+        a.cgroup(),
+        a.text_poke(),
+        a.inherit_stat(),
+        a.defer_output(),
+    ];
+    a.sample_period() != 0 || (side_records.contains(&true) && !has_natural_period(request))
+}
+
+/// Whether its users mean to see every hit, unless they say otherwise.
+fn has_natural_period(request: &Request) -> bool {
+    let encoding = Encoding::of(&request.attr);
+    request.is_software()
+        && (encoding.event_type != sys::PERF_TYPE_SOFTWARE || encoding.is(Software::BPF_OUTPUT))
+}
+
+fn sample_every_hit(request: &mut Request) -> Result<()> {
+    if !has_natural_period(request) {
+        let hint =
+            "set sample_period or sample_frequency, or ask for side records such as context_switch";
+        return Err(Error::invalid("it would never write a record", hint));
+    }
+    request.attr.set_sample_period(1);
+    Ok(())
+}
+
+/// Whether the kernel counts its period off hit by hit, rather than with a timer or a counter.
+pub(super) fn counts_hits(request: &Request) -> bool {
+    request.is_software() && !Encoding::of(&request.attr).is_clock() && !request.attr.freq()
+}
+
+fn adapt(request: &mut Request, is_shared: bool, backward: bool, size: RingSize) -> Result<()> {
+    let mut fields = request.sample_type();
+    // With this field the kernel would sample every hit. The layout supplies the period instead.
+    if counts_hits(request) && request.attr.sample_period() > 1 {
+        fields -= SampleFlag::PERIOD;
+    }
+    let attr = &mut request.attr;
+    if is_shared {
+        fields |= SampleFlag::IDENTIFIER;
+        attr.set_sample_id_all(true);
+    }
+    if fields.contains(SampleFlag::STACK_USER) && attr.sample_stack_user() as usize >= size.bytes()
+    {
+        let cause = format!(
+            "no sample with {} bytes of stack fits a ring of {}",
+            attr.sample_stack_user(),
+            size.bytes()
+        );
+        return Err(Error::invalid(cause, "ask for a larger ring"));
+    }
+    if attr.write_backward() && !backward {
+        return Err(Error::invalid(
+            "write_backward is for rings that overwrite",
+            "build a flight recorder",
+        ));
+    }
+    attr.set_sample_type(fields.bits())
+        .set_write_backward(backward);
+    Ok(())
+}
+
+/// Rings by their CPU. A single thread's ring has none.
+pub(super) type ByCpu<R> = BTreeMap<Option<u32>, R>;
+type MakeRing<'a, R> = dyn Fn(&Attr, Site<'_>, RingSize) -> Result<R, OpenError> + 'a;
+
+/// Maps a ring for the first descriptor on each CPU, which is always a leader. If that one is
+/// dropped because its thread exited, it stays disabled and still serves as the ring's owner.
+struct Rings<'a, R> {
+    by_cpu: ByCpu<R>,
+    size: RingSize,
+    make: &'a MakeRing<'a, R>,
+    owner: fn(&R) -> &Arc<Descriptor>,
+}
+
+impl<R> Opener for Rings<'_, R> {
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
+        if self.by_cpu.contains_key(&site.cpu) {
+            return Plain.open(attr, site);
+        }
+        let ring = (self.make)(attr, site, self.size)?;
+        Ok(Arc::clone((self.owner)(
+            self.by_cpu.entry(site.cpu).or_insert(ring),
+        )))
+    }
+
+    fn discard(&mut self) {
+        self.by_cpu.clear();
+    }
+
+    fn ring_bytes(&self) -> Option<usize> {
+        Some(self.size.bytes())
+    }
+}

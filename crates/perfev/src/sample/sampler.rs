@@ -1,0 +1,519 @@
+#[cfg(unix)]
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use perfev_core::Ring;
+use perfev_record::Layouts;
+
+use super::batch::{Backlog, Batch, Tally};
+use super::builder::{AuxMode, ByCpu};
+use super::merge::{Merged, Merger};
+use super::sources::Sources;
+use super::wait::Waiter;
+use super::{ClockConverter, SampledEvent, SamplerBuilder, Stopper, Wake};
+use crate::{Caveat, Clock, Error, ErrorKind, Result, SampleFlag};
+
+/// Events that write samples and side records to rings, on every thread and CPU of their target.
+///
+/// Nothing is lost unnoticed: the records delivered plus [`lost`](Self::lost) are those produced.
+///
+/// ```
+/// use perfev::{Builder, HeldCommand, Record, SampleFlag, Wake, events::Software};
+/// # perfev_testkit::require!(PerfEvents, Tool("true"));
+///
+/// let held = HeldCommand::spawn(std::process::Command::new("true"))?;
+/// let mut sampler = Builder::new(Software::PAGE_FAULTS)
+///     .target(held.target())
+///     .sample_period(1)
+///     .sample(SampleFlag::IP | SampleFlag::ADDR)
+///     .build_sampler(64 << 10)?;
+/// let mut child = held.release()?;
+///
+/// let mut samples = 0;
+/// while sampler.wait(None)? != Wake::Ended {
+///     for record in sampler.batch().records() {
+///         samples += u64::from(matches!(record?, Record::Sample(_)));
+///     }
+/// }
+/// child.wait()?;
+/// assert_eq!(samples + sampler.lost()?, sampler.events()[0].counter().read()?);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Sampler {
+    sources: Sources,
+    rings: Vec<Ring>,
+    ring_cpus: Vec<Option<u32>>,
+    aux: Option<AuxMode>,
+    waiter: Waiter,
+    backlog: Backlog,
+    merger: Merger,
+    tally: Tally,
+    is_enabled: bool,
+    has_started: bool,
+}
+
+impl Sampler {
+    /// Starts a sampler of several events. For one, [`Builder::build_sampler`](crate::Builder::build_sampler) is shorter.
+    #[must_use]
+    pub fn builder() -> SamplerBuilder {
+        SamplerBuilder::default()
+    }
+
+    pub(super) fn new(
+        sources: Sources,
+        rings: ByCpu<Ring>,
+        builder: &SamplerBuilder,
+    ) -> Result<Self> {
+        let mut writers: ByCpu<Vec<_>> = rings.keys().map(|&cpu| (cpu, Vec::new())).collect();
+        for writer in sources.leaders().flat_map(|leader| leader.descriptors()) {
+            writers
+                .entry(writer.cpu())
+                .or_default()
+                .push(writer.descriptor);
+        }
+        let (ring_cpus, rings) = rings.into_iter().unzip();
+        let mut sampler = Self {
+            waiter: Waiter::new(writers.into_values().collect())?,
+            is_enabled: sources
+                .events
+                .iter()
+                .any(|event| event.attr.enable_on_exec()),
+            sources,
+            rings,
+            ring_cpus,
+            aux: builder.aux.map(|(_, mode)| mode),
+            backlog: Backlog::default(),
+            merger: Merger::new(builder.merge_delay),
+            tally: Tally::default(),
+            has_started: false,
+        };
+        if sampler.sources.start_if_asked()? {
+            sampler.note_start()?;
+        }
+        Ok(sampler)
+    }
+
+    /// The events, in the order in which they were added.
+    #[must_use]
+    pub fn events(&self) -> &[SampledEvent] {
+        &self.sources.events
+    }
+
+    /// What decodes this sampler's records, for those that were copied out undecoded.
+    #[must_use]
+    pub fn layouts(&self) -> &Layouts {
+        &self.sources.layouts
+    }
+
+    /// The size of each ring, after rounding.
+    #[must_use]
+    pub fn ring_bytes(&self) -> usize {
+        self.rings[0].size().bytes()
+    }
+
+    /// The ways in which the records fall short of the target. Usually there are none.
+    #[must_use]
+    pub fn caveats(&self) -> Vec<Caveat> {
+        self.sources.caveats()
+    }
+
+    /// Starts every event. The first time, it also
+    /// [describes what exists](SamplerBuilder::describe_existing).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::enable`](crate::Counter::enable), or if procfs cannot be read.
+    pub fn enable(&mut self) -> Result<()> {
+        self.sources.switch(true)?;
+        self.note_start()
+    }
+
+    /// Listing comes after enabling, so that what changes in between has a record of its own.
+    fn note_start(&mut self) -> Result<()> {
+        self.is_enabled = true;
+        if !self.has_started {
+            self.sources.describe_existing(&mut self.backlog.bytes)?;
+            self.has_started = true;
+        }
+        Ok(())
+    }
+
+    /// Like [`enable`](Self::enable), but the kernel disables the first event after that many more
+    /// samples. No wake-up marks the moment.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`](ErrorKind::Unsupported) unless that event is a single descriptor that does
+    /// not inherit, since each descriptor would count for itself.
+    pub fn enable_for(&mut self, samples: u32) -> Result<()> {
+        let first = &self.sources.events[0];
+        if samples == 0 {
+            return Err(first.counter.describe(Error::invalid(
+                "to the kernel, 0 samples means no limit",
+                "ask for at least one",
+            )));
+        }
+        if first.ids().len() > 1 || first.attr.inherit() {
+            let error = Error::new(
+                ErrorKind::Unsupported,
+                "the kernel limits samples only for one thread or one CPU",
+            );
+            return Err(first
+                .counter
+                .describe(error.with_hint("count the samples as you read them, then disable")));
+        }
+        first.counter.with_each("limit its samples", |descriptor| {
+            descriptor.refresh(samples)
+        })?;
+        // Enabling the first event again would restart it if it has reached the limit already.
+        first.counter.note_enabled();
+        let mut others = self.sources.events[1..]
+            .iter_mut()
+            .filter(|event| event.counter.is_leader());
+        others.try_for_each(|event| event.counter.enable())?;
+        self.note_start()
+    }
+
+    /// Stops every event. Their records stay readable.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::enable`](crate::Counter::enable).
+    pub fn disable(&mut self) -> Result<()> {
+        self.sources.switch(false)?;
+        self.is_enabled = false;
+        Ok(())
+    }
+
+    /// Stops writing to the rings while the events go on counting. Records that would have been
+    /// written count as [lost](Self::lost).
+    ///
+    /// # Errors
+    ///
+    /// If the kernel refuses.
+    pub fn pause(&mut self) -> Result<()> {
+        self.set_paused(true)
+    }
+
+    /// Ends a [pause](Self::pause).
+    ///
+    /// # Errors
+    ///
+    /// If the kernel refuses.
+    pub fn resume(&mut self) -> Result<()> {
+        self.set_paused(false)
+    }
+
+    fn set_paused(&self, paused: bool) -> Result<()> {
+        let result = self
+            .rings
+            .iter()
+            .try_for_each(|ring| ring.descriptor().pause_output(paused));
+        result.map_err(|error| Error::io("pause or resume the rings", &error))
+    }
+
+    /// Changes the period of the event at `index`, or its frequency if it has one. Threads that
+    /// have inherited the event keep the old value.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) for a value that the event could not have opened
+    /// with. Also where [`SampleFlag::PERIOD`] would turn out wrong: a fixed-period software event
+    /// other than a clock cannot record its period, so with that field it must have opened with a
+    /// period above 1, must not inherit, and must have no unread records.
+    pub fn set_period(&mut self, index: usize, period: u64) -> Result<()> {
+        let has_unread = self.has_unread();
+        let Some(event) = self.sources.events.get_mut(index) else {
+            return Err(Error::invalid(
+                format!("the sampler has no event {index}"),
+                "events are numbered from 0",
+            ));
+        };
+        let is_recorded = event.attr.sample_type() & SampleFlag::PERIOD.bits() != 0;
+        let is_implied = event.wants_period && !is_recorded;
+        let refusal = if event.counts_hits && is_recorded && period != 1 {
+            Some((
+                "with a period of 1 and SampleFlag::PERIOD, the kernel samples every hit for good",
+                "open it with a longer period",
+            ))
+        } else if is_implied && event.attr.inherit() {
+            Some((
+                "inherited copies would keep the old period, yet report the new",
+                "open it without SampleFlag::PERIOD, or with a frequency",
+            ))
+        } else if is_implied && has_unread {
+            Some((
+                "unread samples would report the new period",
+                "disable the sampler and read them first",
+            ))
+        } else {
+            crate::open::period_fault(event.attr.clone().set_sample_period(period))
+        };
+        if let Some((cause, hint)) = refusal {
+            return Err(event.counter.describe(Error::invalid(cause, hint)));
+        }
+        event
+            .counter
+            .with_each(&format!("set its period to {period}"), |descriptor| {
+                descriptor.set_period(period)
+            })?;
+        event.attr.set_sample_period(period);
+        self.sources
+            .layouts
+            .set_fixed_period(index, is_implied.then_some(period));
+        Ok(())
+    }
+
+    fn has_unread(&self) -> bool {
+        !self.backlog.unread().is_empty()
+            || !self.merger.queue.is_empty()
+            || self.rings.iter().any(|ring| ring.unread_bytes() > 0)
+    }
+
+    pub(super) fn is_exhausted(&self) -> bool {
+        self.waiter.has_ended() && !self.has_unread()
+    }
+
+    /// Blocks until a ring reaches its [wake-up mark](crate::Builder::wakeup_watermark), the target
+    /// has exited, the sampler is [stopped](Self::stopper) or `timeout` has passed. Signals do not
+    /// end the wait.
+    ///
+    /// For an event loop of your own, poll the sampler's descriptor. When it is readable, call this
+    /// with a zero timeout and then read, whatever the result.
+    ///
+    /// # Errors
+    ///
+    /// [`NotScheduled`](ErrorKind::NotScheduled) if a pinned event lost its place.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Wake> {
+        let began = Instant::now();
+        let mut limit = Some(Duration::ZERO);
+        loop {
+            let is_woken = self.waiter.poll(limit)?;
+            let next_release = self.merger.next_release();
+            // The kernel wakes us once for each mark, and cannot reach the next in a full ring.
+            let is_due =
+                |ring: &Ring| ring.has_leftovers() || ring.unread_bytes() > ring.size().bytes() / 2;
+            let left = timeout.map(|timeout| timeout.saturating_sub(began.elapsed()));
+            if self.stopper().is_stopped() {
+                return Ok(Wake::Stopped);
+            } else if self.is_exhausted() {
+                return Ok(Wake::Ended);
+            } else if is_woken
+                || self.waiter.has_ended()
+                || !self.backlog.unread().is_empty()
+                || next_release == Some(Duration::ZERO)
+                || self.rings.iter().any(is_due)
+            {
+                return Ok(Wake::Ready);
+            } else if left == Some(Duration::ZERO) {
+                return Ok(Wake::TimedOut);
+            }
+            limit = left.into_iter().chain(next_release).min();
+        }
+    }
+
+    /// The handle that ends this sampler's waits; clone it for other threads.
+    #[must_use]
+    pub fn stopper(&self) -> &Stopper {
+        self.waiter.poller.stopper()
+    }
+
+    /// Borrows the records that are there now, without copying or blocking.
+    #[inline]
+    pub fn batch(&mut self) -> Batch<'_> {
+        if !self.backlog.bytes.is_empty() || !self.merger.queue.is_empty() {
+            self.tidy_backlog();
+        }
+        let rings = perfev_core::Batch::new(&mut self.rings);
+        Batch {
+            rings,
+            backlog: &mut self.backlog,
+            layouts: &self.sources.layouts,
+            tally: &mut self.tally,
+        }
+    }
+
+    /// Frees what was read, and takes over what an earlier merge still holds.
+    #[cold]
+    fn tidy_backlog(&mut self) {
+        if self.backlog.unread().is_empty() {
+            self.backlog = Backlog::default();
+        }
+        self.merger
+            .queue
+            .release(u64::MAX)
+            .for_each(|held| self.backlog.bytes.extend(held.bytes()));
+    }
+
+    /// Copies the rings' records out, and yields in time order those that no earlier one can still
+    /// overtake. The others come after the [delay](SamplerBuilder::merge_delay), or at once when the
+    /// sampler is disabled or its target has exited.
+    ///
+    /// The delay gives way once 32 MiB are held. [`out_of_order`](Self::out_of_order) counts any
+    /// record that comes too late for its place.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) unless every event has [`SampleFlag::TIME`] and
+    /// `sample_id_all`; and those of [`wait`](Self::wait).
+    pub fn merged(&mut self) -> Result<Merged<'_>> {
+        self.check_times()?;
+        self.waiter.poll(Some(Duration::ZERO))?;
+        let (began, is_final) = (Instant::now(), !self.is_enabled || self.waiter.has_ended());
+        let (rings, layouts) = (
+            perfev_core::Batch::new(&mut self.rings),
+            &self.sources.layouts,
+        );
+        // Records are tallied when they are delivered, not when they are copied.
+        self.merger.drain(
+            Batch {
+                rings,
+                backlog: &mut self.backlog,
+                layouts,
+                tally: &mut Tally::default(),
+            },
+            began,
+        )?;
+        Ok(self.merger.release(is_final, layouts, &mut self.tally))
+    }
+
+    pub(super) fn check_times(&self) -> Result<()> {
+        let lacks_time = |event: &&SampledEvent| {
+            event.attr.sample_type() & SampleFlag::TIME.bits() == 0 || !event.attr.sample_id_all()
+        };
+        self.sources
+            .events
+            .iter()
+            .find(lacks_time)
+            .map_or(Ok(()), |event| {
+                let error = Error::invalid(
+                    "its records have no time to merge by",
+                    "add SampleFlag::TIME, and leave sample_id_all on",
+                );
+                Err(event.counter.describe(error))
+            })
+    }
+
+    /// How many records [`merged`](Self::merged) has yielded after a later one.
+    #[must_use]
+    pub fn out_of_order(&self) -> u64 {
+        self.merger.order.late
+    }
+
+    /// How many records did not fit in their ring, or fell in a pause. This includes those that no
+    /// [`Record::Lost`](crate::Record::Lost) has announced yet, except under
+    /// [`Caveat::LostCountMayLag`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::reading`](crate::Counter::reading).
+    pub fn lost(&self) -> Result<u64> {
+        Ok(self.sources.lost()?.unwrap_or(self.tally.lost))
+    }
+
+    /// How many [`Record::Throttle`](crate::Record::Throttle)s have been read. Each time, the kernel
+    /// stopped an event until the next tick because it sampled too fast; what it missed is not lost,
+    /// since it was never produced.
+    #[must_use]
+    pub fn throttled(&self) -> u64 {
+        self.tally.throttled
+    }
+
+    /// Measures the offset from the records' clock to `clock`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ClockConverter::measure`].
+    pub fn clock_converter(&self, clock: Clock) -> Result<ClockConverter> {
+        let attr = &self.sources.events[0].attr;
+        ClockConverter::measure(
+            attr.use_clockid().then(|| Clock::new(attr.clockid())),
+            clock,
+        )
+    }
+}
+
+/// Bytes of one ring's AUX area.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct AuxData<'a> {
+    /// The ring's CPU, unless it follows a single thread.
+    pub cpu: Option<u32>,
+    /// The position of the first byte, as [`Record::Aux`](crate::Record::Aux) gives it.
+    pub position: u64,
+    /// The trace.
+    pub bytes: &'a [u8],
+}
+
+/// The AUX area is tested against a simulated producer only, not on hardware.
+impl Sampler {
+    /// Lends each ring's unread trace to `read`, in two parts if it crosses the area's end, then
+    /// frees it.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) without [`aux_bytes`](SamplerBuilder::aux_bytes).
+    pub fn read_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
+        self.check_aux(AuxMode::Forward, "aux_bytes")?;
+        for (ring, &cpu) in self.rings.iter_mut().zip(&self.ring_cpus) {
+            ring.read_aux(|mut position, parts| {
+                for bytes in parts.into_iter().filter(|bytes| !bytes.is_empty()) {
+                    read(AuxData {
+                        cpu,
+                        position,
+                        bytes,
+                    });
+                    position = position.wrapping_add(bytes.len() as u64);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Passes a copy of each ring's latest trace to `read`. The events are disabled meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](ErrorKind::InvalidInput) without
+    /// [`aux_snapshot_bytes`](SamplerBuilder::aux_snapshot_bytes); and those of [`enable`](Self::enable).
+    pub fn snapshot_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
+        self.check_aux(AuxMode::Snapshot, "aux_snapshot_bytes")?;
+        self.sources.switch(false)?;
+        let mut bytes = Vec::new();
+        for (ring, &cpu) in self.rings.iter().zip(&self.ring_cpus) {
+            if let Some(end) = ring.snapshot_aux(&mut bytes) {
+                read(AuxData {
+                    cpu,
+                    position: end.wrapping_sub(bytes.len() as u64),
+                    bytes: &bytes,
+                });
+            }
+        }
+        self.sources.switch(self.is_enabled)
+    }
+
+    fn check_aux(&self, mode: AuxMode, option: &str) -> Result<()> {
+        match self.aux == Some(mode) {
+            true => Ok(()),
+            false => Err(Error::invalid(
+                "the sampler has no such AUX area",
+                format!("build it with {option}"),
+            )),
+        }
+    }
+}
+
+#[cfg(unix)]
+impl AsFd for Sampler {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.waiter.poller.as_fd()
+    }
+}
+
+#[cfg(unix)]
+impl AsRawFd for Sampler {
+    fn as_raw_fd(&self) -> RawFd {
+        self.waiter.poller.as_raw_fd()
+    }
+}

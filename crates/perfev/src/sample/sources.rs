@@ -1,0 +1,171 @@
+//! The open events of a sampler or flight recorder, with their layouts.
+
+use std::sync::Arc;
+
+use perfev_core::{Attr, Descriptor};
+use perfev_record::{Endian, Layout, Layouts};
+
+use super::builder::counts_hits;
+use super::existing;
+use crate::events::Event;
+use crate::open::OpenGroup;
+use crate::{Caveat, Counter, Error, Result, Target};
+
+/// One event of a [`Sampler`](super::Sampler) or [`FlightRecorder`](super::FlightRecorder).
+#[derive(Debug)]
+pub struct SampledEvent {
+    pub(super) counter: Counter,
+    event: Event,
+    pub(super) attr: Attr,
+    ids: Vec<u64>,
+    /// Whether the user asked for the period, be it in the records or only in the layout.
+    pub(super) wants_period: bool,
+    pub(super) counts_hits: bool,
+}
+
+impl SampledEvent {
+    /// The event.
+    #[must_use]
+    pub fn event(&self) -> &Event {
+        &self.event
+    }
+
+    /// The settings that its records follow, as a perf.data file needs them.
+    #[must_use]
+    pub fn attr(&self) -> &Attr {
+        &self.attr
+    }
+
+    /// The ids that its records may carry, one for each descriptor.
+    #[must_use]
+    pub fn ids(&self) -> &[u64] {
+        &self.ids
+    }
+
+    /// The event as a counter: for its total, its lost records, filters, BPF and descriptors.
+    #[must_use]
+    pub fn counter(&self) -> &Counter {
+        &self.counter
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Sources {
+    pub(super) events: Vec<SampledEvent>,
+    pub(super) layouts: Layouts,
+    target: Target,
+    describes_existing: bool,
+}
+
+impl Sources {
+    pub(super) fn new(
+        groups: Vec<OpenGroup>,
+        mut wants_period: impl Iterator<Item = bool>,
+        target: Target,
+        describes_existing: bool,
+    ) -> Result<Self> {
+        let (mut events, mut layouts) = (Vec::new(), Layouts::new());
+        for group in groups {
+            let requests = group.requests.clone();
+            for (request, counter) in requests.into_iter().zip(Counter::each(group, &target)) {
+                let ids = counter
+                    .descriptors()
+                    .iter()
+                    .map(|descriptor| descriptor.id())
+                    .collect::<Result<Vec<_>>>()?;
+                let layout = Layout::from_attr(request.attr.as_bytes(), Endian::NATIVE)
+                    .map_err(|error| counter.describe(error.into()))?;
+                layouts.push(layout, ids.iter().copied());
+                let (counts_hits, wants_period) =
+                    (counts_hits(&request), wants_period.next() == Some(true));
+                events.push(SampledEvent {
+                    counter,
+                    event: request.event,
+                    attr: request.attr,
+                    ids,
+                    wants_period,
+                    counts_hits,
+                });
+            }
+        }
+        Ok(Self {
+            events,
+            layouts,
+            target,
+            describes_existing,
+        })
+    }
+
+    /// Sends every descriptor's records to the ring of its CPU.
+    pub(super) fn redirect<'r>(
+        &self,
+        owner: impl Fn(Option<u32>) -> &'r Arc<Descriptor>,
+    ) -> Result<()> {
+        for counter in self.events.iter().map(SampledEvent::counter) {
+            for source in counter.descriptors() {
+                let owner = owner(source.cpu());
+                if !Arc::ptr_eq(owner, &source.descriptor) {
+                    let redirected = source.descriptor.set_output(Some(owner));
+                    redirected.map_err(|error| {
+                        counter.describe(Error::io("send its records to the shared ring", &error))
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn leaders(&self) -> impl Iterator<Item = &Counter> {
+        self.events
+            .iter()
+            .map(SampledEvent::counter)
+            .filter(|counter| counter.is_leader())
+    }
+
+    /// Enables the leaders that were built enabled, and tells whether there were any.
+    pub(super) fn start_if_asked(&mut self) -> Result<bool> {
+        self.events
+            .iter_mut()
+            .try_for_each(|event| event.counter.start_if_asked())?;
+        Ok(self.leaders().any(Counter::starts_enabled))
+    }
+
+    pub(super) fn switch(&mut self, on: bool) -> Result<()> {
+        let counters = self.events.iter_mut().map(|event| &mut event.counter);
+        let mut leaders = counters.filter(|counter| counter.is_leader());
+        if on {
+            leaders.try_for_each(Counter::enable)
+        } else {
+            leaders.rev().try_for_each(Counter::disable)
+        }
+    }
+
+    pub(super) fn caveats(&self) -> Vec<Caveat> {
+        let mut all = Vec::new();
+        for caveat in self.leaders().flat_map(Counter::caveats) {
+            if !all.contains(&caveat) {
+                all.push(caveat);
+            }
+        }
+        all
+    }
+
+    /// The kernel's count of lost records, if it keeps one.
+    pub(super) fn lost(&self) -> Result<Option<u64>> {
+        let lost = self
+            .events
+            .iter()
+            .map(|event| Ok(event.counter.reading()?.lost()));
+        lost.sum::<Result<Option<u64>>>()
+    }
+
+    /// Appends records for the target's present threads and mappings.
+    pub(super) fn describe_existing(&self, out: &mut Vec<u8>) -> Result<()> {
+        if !self.describes_existing {
+            return Ok(());
+        }
+        existing::describe(&self.target, &self.events, &self.layouts, out).map_err(|error| {
+            Error::io("list the existing threads and mappings", &error).with_target(&self.target)
+        })
+    }
+}

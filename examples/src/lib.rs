@@ -1,0 +1,1 @@
+//! The programs are in `examples/`. This library only has the manual's code compiled and run.
