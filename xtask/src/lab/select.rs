@@ -12,11 +12,14 @@ use crate::metadata::Package;
 use crate::system;
 
 /// The packages that face the kernel. Every test of theirs could break on another one.
-const KERNEL_FACING: &[&str] = &["perfev", "perfev-core", "perfev-testkit"];
+const KERNEL_FACING: &[&str] = &["perfev", "perfev-core"];
 /// Checks a guest's promises, so it runs in all of them.
 const TESTKIT: &str = "perfev-testkit";
 /// A module of this name asks for the lab whatever its tests need.
 const LAB_MODULE: &str = "lab";
+
+/// The words that declare a need.
+const DECLARATIONS: &[&str] = &["require", "needs_met", "Need"];
 
 /// Which tests of a package to run.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,6 +27,21 @@ pub enum Selection {
     All,
     /// Those that match one of these libtest filters.
     Matching(BTreeSet<String>),
+    /// Every integration test, and the unit tests that match.
+    IntegrationAnd(BTreeSet<String>),
+}
+
+impl Selection {
+    /// The libtest filters for one executable, or `None` if it has nothing to run.
+    pub fn filters(&self, is_integration_test: bool) -> Option<Vec<String>> {
+        match self {
+            Self::All => Some(Vec::new()),
+            Self::IntegrationAnd(_) if is_integration_test => Some(Vec::new()),
+            Self::Matching(filters) | Self::IntegrationAnd(filters) => {
+                (!filters.is_empty()).then(|| filters.iter().cloned().collect())
+            }
+        }
+    }
 }
 
 /// The Rust source of one package.
@@ -115,8 +133,16 @@ impl Source {
     /// The tests that `guest` runs by default, if any.
     pub fn tests_for(&self, guest: &Guest) -> Option<Selection> {
         let is_kernel_facing = KERNEL_FACING.contains(&self.package.as_str());
-        if self.package == TESTKIT || is_kernel_facing && !guest.is_hybrid {
+        if self.package == TESTKIT {
             return Some(Selection::All);
+        }
+        if is_kernel_facing && !guest.is_hybrid {
+            // A unit test without needs can differ by architecture, but not by kernel.
+            return Some(if guest.architecture.is_native() {
+                Selection::IntegrationAnd(self.tests_naming(DECLARATIONS))
+            } else {
+                Selection::All
+            });
         }
         let mut filters = self.tests_naming(&guest::words(guest.attracts).collect::<Vec<_>>());
         if self.has_lab_module && !guest.is_hybrid {
@@ -138,7 +164,7 @@ impl Source {
     /// The tests that name one of `needs`, themselves or through the helpers that they call.
     fn tests_naming(&self, needs: &[&str]) -> BTreeSet<String> {
         let declares = |function: &Function| {
-            ["require", "needs_met", "Need"]
+            DECLARATIONS
                 .iter()
                 .any(|&word| function.words.contains(word))
                 && needs.iter().any(|&need| function.words.contains(need))
@@ -206,8 +232,13 @@ mod tests {
     }
 
     #[test]
-    fn kernel_facing_crates_run_whole_except_on_hybrid_guests() {
-        assert_eq!(selected("perfev", "x86-5.10"), Some(Selection::All));
+    fn kernel_facing_crates_run_every_integration_test_except_on_hybrid_guests() {
+        for guest in ["aarch64", "x86-5.10"] {
+            assert_eq!(
+                selected("perfev", guest).unwrap().filters(true),
+                Some(Vec::new())
+            );
+        }
         assert_eq!(selected("perfev", "hybrid-6.12"), matching(&["direct"]));
     }
 }

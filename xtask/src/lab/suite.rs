@@ -173,21 +173,20 @@ impl<'a> Suite<'a> {
             ..
         } in own
         {
-            if *is_test || target.kind == "bin" {
+            let filters = selection
+                .filters(target.kind == "test")
+                .filter(|_| *is_test);
+            if filters.is_some() || !is_test && target.kind == "bin" {
                 payload.mirror(executable);
             }
-            if !is_test {
-                continue;
-            }
+            let Some(filters) = filters else { continue };
             let mut command = vec![
                 format!("CARGO_MANIFEST_DIR={}", package.directory.display()),
                 executable.display().to_string(),
                 "--color=never".to_owned(),
             ];
             command.extend(self.options.nocapture.then(|| "--nocapture".to_owned()));
-            if let Selection::Matching(filters) = selection {
-                command.extend(filters.iter().cloned());
-            }
+            command.extend(filters);
             let source = target
                 .source
                 .strip_prefix(&package.directory)
