@@ -146,7 +146,7 @@ pub struct Layout {
     pub(crate) regs_intr: RegisterSet,
     pub(crate) head: Head,
     pub(crate) trailer: Trailer,
-    /// The size of a sample, if the head is all there is to it.
+    /// The size of a native sample, if the head is all there is to it.
     plain_size: u32,
     /// The index of the call chain's length, if a native sample has only that after its head.
     lone_callchain: u32,
@@ -166,7 +166,8 @@ impl Layout {
         let sample_id_all = attr.flags().contains(AttrFlag::SAMPLE_ID_ALL);
         let head = Head::new(fields, endian);
         let after_head = HEAD_FIELDS.into_iter().fold(fields, SampleFlag::difference);
-        let lone_callchain = after_head == SampleFlag::CALLCHAIN && endian == Endian::NATIVE;
+        let native = endian == Endian::NATIVE;
+        let lone_callchain = native && after_head == SampleFlag::CALLCHAIN;
         Ok(Self {
             endian,
             sample_type: fields,
@@ -176,7 +177,7 @@ impl Layout {
             fixed_period: attr.sample_period(),
             regs_user: RegisterSet::new(attr.sample_regs_user()),
             regs_intr: RegisterSet::new(attr.sample_regs_intr()),
-            plain_size: if after_head.is_empty() {
+            plain_size: if native && after_head.is_empty() {
                 head.size
             } else {
                 NEVER
@@ -202,23 +203,32 @@ impl Layout {
     // the one here, and the record stays in registers.
     #[inline(always)]
     pub fn parse<'a>(&'a self, raw: RawRecord<'a>) -> Result<Record<'a>, ParseError> {
-        if raw.endian() != self.endian {
-            return Err(ParseError::in_record(raw.kind(), Cause::ByteOrder, 0));
-        }
-        if raw.kind() == RecordKind::SAMPLE {
-            let sections = self.check_sample(raw.bytes())?;
-            return Ok(Record::Sample(Sample::new(raw.bytes(), self, sections)));
-        }
-        sideband::check(self, raw.kind(), raw.bytes())?;
-        Ok(Record::side(raw, self))
+        let record = raw.bytes();
+        let sections = if self.is_simple_sample(raw) {
+            Sections::default()
+        } else {
+            // Not rare, but this keeps the cost of the calls below off the path above.
+            unlikely();
+            if raw.endian() != self.endian {
+                return Err(ParseError::in_record(raw.kind(), Cause::ByteOrder, 0));
+            }
+            if raw.kind() != RecordKind::SAMPLE {
+                sideband::check(self, raw.kind(), record)?;
+                return Ok(Record::side(raw, self));
+            }
+            Sections::locate(self, record)?
+        };
+        Ok(Record::Sample(Sample::new(record, self, sections)))
     }
 
+    /// Whether this is a whole sample in this machine's byte order, with nothing after its head but
+    /// perhaps a call chain.
     #[inline(always)]
-    fn check_sample(&self, record: &[u8]) -> Result<Sections, ParseError> {
-        if record.len() >= self.plain_size as usize || self.lone_callchain(record).is_some() {
-            return Ok(Sections::default());
-        }
-        Sections::locate(self, record)
+    fn is_simple_sample(&self, raw: RawRecord<'_>) -> bool {
+        raw.endian() == Endian::NATIVE
+            && raw.kind() == RecordKind::SAMPLE
+            && (raw.bytes().len() >= self.plain_size as usize
+                || self.lone_callchain(raw.bytes()).is_some())
     }
 
     /// The call chain's entries, in the common case that finding them takes no search.

@@ -5,7 +5,7 @@ use core::iter::FusedIterator;
 use perfev_sys as sys;
 
 use crate::cursor::Wire;
-use crate::error::Cause;
+use crate::error::{Cause, unlikely};
 use crate::{Endian, ParseError};
 
 open_enum! {
@@ -104,7 +104,6 @@ pub(crate) mod misc {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RawRecord<'a> {
     bytes: &'a [u8],
-    kind: RecordKind,
     endian: Endian,
 }
 
@@ -121,11 +120,7 @@ impl<'a> RawRecord<'a> {
     pub fn new(bytes: &'a [u8], endian: Endian) -> Result<Self, ParseError> {
         let (kind, size) = read_header(bytes, endian)?;
         if size == bytes.len() {
-            Ok(Self {
-                bytes,
-                kind,
-                endian,
-            })
+            Ok(Self { bytes, endian })
         } else {
             Err(size_error(kind, size, bytes.len()))
         }
@@ -141,34 +136,22 @@ impl<'a> RawRecord<'a> {
     pub fn split_first(buffer: &'a [u8], endian: Endian) -> Result<(Self, &'a [u8]), ParseError> {
         let (kind, size) = read_header(buffer, endian)?;
         match buffer.split_at_checked(size) {
-            Some((bytes, rest)) if size >= Self::HEADER_SIZE => Ok((
-                Self {
-                    bytes,
-                    kind,
-                    endian,
-                },
-                rest,
-            )),
+            Some((bytes, rest)) if size >= Self::HEADER_SIZE => Ok((Self { bytes, endian }, rest)),
             _ => Err(size_error(kind, size, buffer.len())),
         }
     }
 
     /// Wraps bytes that were framed before.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn framed(bytes: &'a [u8], endian: Endian) -> Self {
-        let kind = RecordKind(Wire::new(bytes, endian).u32(0));
-        Self {
-            bytes,
-            kind,
-            endian,
-        }
+        Self { bytes, endian }
     }
 
     /// The record's type.
     #[inline(always)]
     #[must_use]
     pub fn kind(&self) -> RecordKind {
-        self.kind
+        RecordKind(Wire::new(self.bytes, self.endian).u32(0))
     }
 
     /// The header's `misc` field, whose bits depend on the type.
@@ -268,8 +251,17 @@ impl<'a> Iterator for RawRecords<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
+        if let Ok((_, size @ RawRecord::HEADER_SIZE..=SMALL_RECORD)) =
+            read_header(self.rest, self.endian)
+            && let Some((bytes, rest)) = self.rest.split_at_checked(size)
+        {
+            self.rest = rest;
+            return Some(Ok(RawRecord::framed(bytes, self.endian)));
+        }
+        unlikely();
         match RawRecord::split_first(self.rest, self.endian) {
             Ok((record, rest)) => {
+                read_ahead(record.bytes.len(), rest);
                 self.rest = rest;
                 Some(Ok(record))
             }
@@ -279,6 +271,25 @@ impl<'a> Iterator for RawRecords<'a> {
                 Some(Err(error))
             }
         }
+    }
+}
+
+/// Larger records usually hold a stack or other bytes that the reader steps over.
+const SMALL_RECORD: usize = 512;
+
+/// Starts to load the bytes a few records ahead.
+///
+/// Each length in a stream says where the next one is, and the processor stops prefetching when
+/// the reader steps over bytes, so that every length would wait for memory in turn. For very large
+/// records, loading what is never read would cost more than it saves.
+#[inline(never)]
+fn read_ahead(record_size: usize, rest: &[u8]) {
+    const DISTANCE: usize = 2048;
+    if record_size <= DISTANCE
+        && let Some(ahead) = rest.get(DISTANCE..DISTANCE + 1024)
+    {
+        let cache_lines = ahead.as_chunks::<64>().0;
+        core::hint::black_box(cache_lines.iter().fold(0, |all, line| all ^ line[0]));
     }
 }
 
