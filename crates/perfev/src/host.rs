@@ -88,9 +88,10 @@ impl<'a> Host<'a> {
         Ok(kinds)
     }
 
-    /// The rest of the line that starts with `key`, in a file of this process.
+    /// The rest of the line that starts with `key`, in a file of this thread. Filters and
+    /// capabilities are per thread.
     fn own_line(self, file: &str, key: &str) -> Option<String> {
-        let text = self.read(format!("proc/self/{file}")).ok()?;
+        let text = self.read(format!("proc/thread-self/{file}")).ok()?;
         Some(
             text.lines()
                 .find_map(|line| line.strip_prefix(key))?

@@ -1,0 +1,15 @@
+//! Counters and groups against the real kernel, on workloads with known counts.
+
+#![cfg(target_os = "linux")]
+
+mod attach;
+mod commands;
+mod counters;
+mod cpus;
+mod errors;
+mod groups;
+mod hardware;
+mod hybrid;
+mod snapshots;
+mod support;
+mod traits;
