@@ -1,0 +1,40 @@
+//! What a recording may ask of the reader.
+//!
+//! Unless a limit says otherwise, going beyond it is an error of kind
+//! [`LimitExceeded`](crate::ErrorKind::LimitExceeded).
+
+/// Events in one recording.
+pub const EVENTS: usize = 1 << 16;
+
+/// Event ids in one recording, over all its events.
+pub const IDS: usize = 1 << 22;
+
+/// Bytes in one stored `perf_event_attr`. The kernel accepts at most a page.
+pub const ATTR_BYTES: usize = 4096;
+
+/// Bytes of features and other metadata.
+///
+/// A file's features that do not fit are left out with a [`Warning`](crate::Warning).
+pub const METADATA_BYTES: u64 = 256 << 20;
+
+/// Times that events or their descriptions may change between the records of a stream.
+pub const METADATA_CHANGES: u32 = 256;
+
+/// Bytes in the zstd window, which is what the highest compression level uses.
+pub const ZSTD_WINDOW_BYTES: u64 = 1 << 27;
+
+/// Bytes that compressed records may expand to, per compressed byte read so far.
+pub const EXPANSION_RATIO: u64 = 8192;
+
+/// Bytes that compressed records may expand to on top of [`EXPANSION_RATIO`].
+pub const EXPANSION_ALLOWANCE_BYTES: u64 = 16 << 20;
+
+/// Bytes held for sorting, until the first round marker.
+///
+/// Beyond it the oldest records leave early; see [`Order::Time`](crate::Order::Time).
+pub const SORT_BYTES_WITHOUT_ROUNDS: usize = 24 << 20;
+
+/// Bytes held for sorting, once a round marker has been seen.
+///
+/// Beyond it the oldest records leave early; see [`Order::Time`](crate::Order::Time).
+pub const SORT_BYTES: usize = 256 << 20;

@@ -1,0 +1,235 @@
+mod build_id;
+mod event;
+mod feature;
+mod names;
+mod session;
+mod topology;
+mod tracing;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+pub use build_id::BuildId;
+pub use event::Event;
+pub use feature::Feature;
+use perfev_record::tracepoint::Format;
+use perfev_record::{Endian, Layouts};
+pub use session::{Clock, Compression, Group};
+pub use topology::{CpuCount, CpuList, CpuPlace, CpuTopology, HybridPmu, NumaNode, PmuMapping};
+pub use tracing::Tracepoint;
+
+use crate::wire::Input;
+use crate::{Error, Result, limits};
+
+/// Everything in a recording but its records: the events, and features about the machine.
+///
+/// An accessor gives `None` where the recording lacks the feature. A damaged feature is missing
+/// too, and the [`Reader`](crate::Reader) reports it. Text that is not UTF-8 is converted lossily;
+/// [`feature`](Self::feature) gives the bytes.
+#[derive(Clone, Debug)]
+pub struct Metadata {
+    endian: Endian,
+    events: Vec<Event>,
+    layouts: Layouts,
+    id_count: usize,
+    features: BTreeMap<Feature, Vec<u8>>,
+    build_ids: Vec<BuildId>,
+    known_build_ids: HashSet<BuildId>,
+    tracepoints: BTreeMap<u64, Tracepoint>,
+    names_by_config: HashMap<u64, String>,
+}
+
+impl Metadata {
+    /// No events and no features, for records in the byte order `endian`.
+    #[must_use]
+    pub fn new(endian: Endian) -> Self {
+        Self {
+            endian,
+            events: Vec::new(),
+            layouts: Layouts::new(),
+            id_count: 0,
+            features: BTreeMap::new(),
+            build_ids: Vec::new(),
+            known_build_ids: HashSet::new(),
+            tracepoints: BTreeMap::new(),
+            names_by_config: HashMap::new(),
+        }
+    }
+
+    /// The byte order of the records and features.
+    #[must_use]
+    #[inline]
+    pub fn endian(&self) -> Endian {
+        self.endian
+    }
+
+    /// The events, in the recording's order.
+    #[must_use]
+    #[inline]
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The index of the event that has `id`, such as the id of a value in a group read.
+    #[must_use]
+    pub fn event_index(&self, id: u64) -> Option<usize> {
+        self.layouts.index_of_id(id)
+    }
+
+    /// Adds an event and returns its index.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if its byte order differs;
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) for too many events or ids.
+    pub fn add_event(&mut self, event: Event) -> Result<usize> {
+        if event.layout().endian() != self.endian {
+            return Err(Error::invalid(
+                "the event's byte order is not the recording's",
+            ));
+        }
+        if self.events.len() == limits::EVENTS {
+            return Err(Error::limit("events", limits::EVENTS));
+        }
+        self.check_room_for_ids(event.ids().len() as u64)?;
+        self.id_count += event.ids().len();
+        let index = self
+            .layouts
+            .push(event.layout().clone(), event.ids().iter().copied());
+        self.events.push(event);
+        Ok(index)
+    }
+
+    pub(crate) fn check_room_for_ids(&self, count: u64) -> Result<()> {
+        if count > (limits::IDS - self.id_count) as u64 {
+            return Err(Error::limit("event ids", limits::IDS));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn layouts(&self) -> &Layouts {
+        &self.layouts
+    }
+
+    /// The build ids that the recorder listed. Mapping records may carry more.
+    #[must_use]
+    pub fn build_ids(&self) -> &[BuildId] {
+        &self.build_ids
+    }
+
+    /// Adds a build id. Returns whether it is new.
+    pub fn add_build_id(&mut self, build_id: BuildId) -> bool {
+        let is_new = self.known_build_ids.insert(build_id.clone());
+        if is_new {
+            self.build_ids.push(build_id);
+        }
+        is_new
+    }
+
+    /// The tracepoints whose formats the recording holds, by id.
+    pub fn tracepoints(&self) -> impl Iterator<Item = &Tracepoint> {
+        self.tracepoints.values()
+    }
+
+    /// Sets the [`tracepoints`](Self::tracepoints). perf needs the format of every tracepoint
+    /// among the events.
+    pub fn set_tracepoints(&mut self, tracepoints: impl IntoIterator<Item = Tracepoint>) {
+        self.tracepoints.clear();
+        self.add_tracepoints(tracepoints);
+        let tracepoints: Vec<_> = self.tracepoints().cloned().collect();
+        self.store(
+            Feature::TRACING_DATA,
+            tracing::encode(&tracepoints, self.endian),
+        );
+    }
+
+    fn add_tracepoints(&mut self, tracepoints: impl IntoIterator<Item = Tracepoint>) {
+        self.tracepoints.extend(
+            tracepoints
+                .into_iter()
+                .map(|each| (each.format().id(), each)),
+        );
+    }
+
+    /// The format of the raw data in the samples of `event`, if it is a tracepoint.
+    #[must_use]
+    pub fn tracepoint_format(&self, event: &Event) -> Option<&Format> {
+        self.tracepoints
+            .get(&event.tracepoint_id()?)
+            .map(Tracepoint::format)
+    }
+
+    /// The features present, in ascending order, with their bytes.
+    pub fn features(&self) -> impl Iterator<Item = (Feature, &[u8])> {
+        self.features
+            .iter()
+            .map(|(&feature, bytes)| (feature, bytes.as_slice()))
+    }
+
+    /// The bytes of a feature, in the recording's byte order.
+    #[must_use]
+    pub fn feature(&self, feature: Feature) -> Option<&[u8]> {
+        self.features.get(&feature).map(Vec::as_slice)
+    }
+
+    /// Sets the bytes of a feature.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if this crate decodes the feature and the
+    /// bytes do not. The metadata is then unchanged.
+    pub fn set_feature(&mut self, feature: Feature, bytes: Vec<u8>) -> Result<()> {
+        let is_empty = bytes.is_empty();
+        let previous = self.features.insert(feature, bytes);
+        if is_empty || self.digest(feature).is_some() {
+            return Ok(());
+        }
+        match previous {
+            Some(previous) => self.features.insert(feature, previous),
+            None => self.features.remove(&feature),
+        };
+        Err(Error::invalid(format!(
+            "the feature {feature} does not have the form it should"
+        )))
+    }
+
+    /// Checks that a feature decodes, and keeps what is looked up for each record.
+    fn digest(&mut self, feature: Feature) -> Option<()> {
+        match feature {
+            Feature::TRACING_DATA => self.add_tracepoints(tracing::decode(self.feature(feature)?)?),
+            Feature::BUILD_ID => {
+                for build_id in BuildId::decode_all(self.feature(feature)?, self.endian)? {
+                    self.add_build_id(build_id);
+                }
+            }
+            Feature::HOSTNAME
+            | Feature::OSRELEASE
+            | Feature::VERSION
+            | Feature::ARCH
+            | Feature::CPUDESC
+            | Feature::CPUID => _ = self.input(feature)?.string()?,
+            Feature::NRCPUS => _ = self.cpu_count()?,
+            Feature::TOTAL_MEM => _ = self.total_memory_kib()?,
+            Feature::CMDLINE => _ = self.command_line()?,
+            Feature::EVENT_DESC => _ = self.descriptions()?,
+            Feature::CPU_TOPOLOGY => _ = self.cpu_topology()?,
+            Feature::NUMA_TOPOLOGY => _ = self.numa_nodes()?,
+            Feature::PMU_MAPPINGS => _ = self.pmu_mappings()?,
+            Feature::GROUP_DESC => _ = self.groups()?,
+            Feature::SAMPLE_TIME => _ = self.input(feature)?.bytes(16)?,
+            Feature::COMPRESSED => _ = self.compression()?,
+            Feature::CLOCK_DATA => _ = self.clock()?,
+            Feature::HYBRID_TOPOLOGY => _ = self.hybrid_topology()?,
+            _ => {}
+        }
+        Some(())
+    }
+
+    pub(crate) fn store(&mut self, feature: Feature, bytes: Vec<u8>) {
+        self.features.insert(feature, bytes);
+    }
+
+    fn input(&self, feature: Feature) -> Option<Input<'_>> {
+        Some(Input::new(self.feature(feature)?, self.endian))
+    }
+}
