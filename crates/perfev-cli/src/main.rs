@@ -1,0 +1,53 @@
+//! The `perfev` command. It knows the libraries' public APIs, and nothing of the system call.
+
+#![forbid(unsafe_code)]
+#![allow(dead_code)]
+
+mod completions;
+mod exit;
+mod modes;
+mod progress;
+mod terminal;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  perfev doctor               See what works on this machine
+  perfev stat -- make         Count a command's events
+  perfev record -g -- make    Sample it into perf.data
+  perfev report               Show its hottest functions";
+
+/// Count, record and report Linux performance events
+#[derive(Debug, Parser)]
+#[command(name = "perfev", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    // counting
+
+    // recording
+
+    // reporting
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        // counting
+
+        // recording
+
+        // reporting
+        Command::Completions(args) => completions::run(&args),
+    };
+    outcome.unwrap_or_else(|error| exit::report(&error))
+}

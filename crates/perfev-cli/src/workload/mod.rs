@@ -1,0 +1,153 @@
+//! What `stat` and `record` measure, and for how long.
+
+#[cfg_attr(not(unix), path = "os_other.rs")]
+mod os;
+mod running;
+mod task;
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::ValueHint;
+use perfev::{Builder, CpuSet, ErrorKind, HeldCommand, Target};
+
+pub use running::Running;
+use task::Task;
+
+use crate::exit;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// Measure these running processes, with all their threads
+    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',')]
+    #[arg(value_parser = task_id(), conflicts_with_all = ["tids", "all_cpus", "cgroups"])]
+    pub pids: Vec<u32>,
+
+    /// Measure these running threads
+    #[arg(short, long = "tid", value_name = "TID,...", value_delimiter = ',')]
+    #[arg(value_parser = task_id(), conflicts_with_all = ["all_cpus", "cgroups"])]
+    pub tids: Vec<u32>,
+
+    /// Measure everything, on every CPU
+    #[arg(short, long)]
+    pub all_cpus: bool,
+
+    /// Measure everything on these CPUs, such as 0,2-3; with -p or -t, only those tasks there
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
+    pub cpus: Option<CpuSet>,
+
+    /// Measure a cgroup, given by its directory or its name under the cgroup mount
+    #[arg(
+        short = 'G',
+        long = "cgroup",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    pub cgroups: Vec<String>,
+
+    /// Leave out the threads and processes that the target starts
+    #[arg(long)]
+    pub no_inherit: bool,
+
+    /// The command to measure; with another target, it only sets the duration
+    #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+fn task_id() -> clap::builder::RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=i64::from(i32::MAX))
+}
+
+impl TargetArgs {
+    /// Whether running processes or threads were named.
+    pub fn is_attached(&self) -> bool {
+        !self.pids.is_empty() || !self.tids.is_empty()
+    }
+
+    /// Whether events watch CPUs, rather than follow tasks.
+    pub fn is_cpu_wide(&self) -> bool {
+        !self.is_attached() && (self.all_cpus || self.cpus.is_some() || !self.cgroups.is_empty())
+    }
+
+    /// Makes an event follow the target's later threads and children, or not.
+    pub fn set_inherit(&self, builder: &mut Builder) {
+        builder.inherit(!self.no_inherit);
+    }
+
+    /// Forks the command, if any, and holds it. From here on, signals ask for an orderly end.
+    pub fn prepare(&self) -> Result<Workload<'_>> {
+        if self.command.is_empty() && !self.is_attached() && !self.is_cpu_wide() {
+            return Err(exit::usage(
+                "nothing to measure: give a command after `--`, or -p PID, or -a for every CPU",
+            ));
+        }
+        let held = os::raise_descriptor_limit_after(|| {
+            let (program, arguments) = self.command.split_first()?;
+            let mut command = Command::new(program);
+            command.args(arguments);
+            Some(HeldCommand::spawn(command))
+        });
+        let processes = self.pids.iter().map(|&pid| Task::process(pid));
+        let threads = self.tids.iter().map(|&tid| Task::thread(tid));
+        Ok(Workload {
+            args: self,
+            held: held.transpose()?,
+            tasks: processes.chain(threads).collect(),
+            // After the fork, so that the command inherits the dispositions that we did.
+            signals: os::Signals::catch()?,
+        })
+    }
+}
+
+/// A target on which events can be opened. Dropping it kills a command that has not started.
+#[derive(Debug)]
+pub struct Workload<'a> {
+    args: &'a TargetArgs,
+    held: Option<HeldCommand>,
+    tasks: Vec<Task>,
+    signals: &'static os::Signals,
+}
+
+impl Workload<'_> {
+    /// The target, for a command that takes at most one cgroup.
+    pub fn target(&self) -> Result<Target> {
+        match &self.args.cgroups[..] {
+            [] => Ok(self.target_in(None)),
+            [cgroup] => Ok(self.target_in(Some(cgroup))),
+            _ => Err(exit::usage("-G takes one cgroup here; name their parent")),
+        }
+    }
+
+    /// The target, with `cgroup` in place of those given.
+    pub fn target_in(&self, cgroup: Option<&str>) -> Target {
+        let args = self.args;
+        let target = match (cgroup, &self.held) {
+            (Some(cgroup), _) => Target::cgroup(cgroup),
+            _ if !args.pids.is_empty() => Target::processes(args.pids.iter().copied()),
+            _ if !args.tids.is_empty() => Target::threads(args.tids.iter().copied()),
+            (None, Some(held)) if !args.is_cpu_wide() => held.target(),
+            _ => Target::system(),
+        };
+        match &args.cpus {
+            Some(cpus) => target.on(cpus.clone()),
+            None => target,
+        }
+    }
+
+    /// Whether events must be enabled before [`start`](Self::start). On a command they must not.
+    pub fn needs_enable(&self) -> bool {
+        self.args.is_attached() || self.args.is_cpu_wide()
+    }
+
+    /// Lets the command run.
+    pub fn start(self) -> Result<Running> {
+        let child = self.held.map(HeldCommand::release).transpose();
+        let child = child.map_err(|error| match error.kind() {
+            ErrorKind::TargetNotFound => exit::with_code(exit::NOT_FOUND, error),
+            _ => exit::with_code(exit::CANNOT_RUN, error),
+        })?;
+        Ok(Running::new(child, self.tasks, self.signals))
+    }
+}
