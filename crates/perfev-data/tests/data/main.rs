@@ -1,0 +1,10 @@
+//! Tests of perfev-data through its public API.
+
+mod allocator;
+mod byte_order;
+mod corpus;
+mod damage;
+mod limits;
+mod order;
+mod support;
+mod write;
