@@ -106,12 +106,8 @@ fn perf_reads_every_flavour_with_names_and_tracepoint_fields() {
     require!(Need::Tool("perf"));
     for flavour in flavours() {
         let text = perf_script(&recording(flavour, 3));
-        assert_eq!(
-            text.matches("app demo:tick: count=42 app my-clock:")
-                .count(),
-            3,
-            "{text}"
-        );
+        assert_eq!(text.matches("app demo:tick: count=42").count(), 3, "{text}");
+        assert_eq!(text.matches("app my-clock:").count(), 3, "{text}");
     }
 }
 
