@@ -8,9 +8,6 @@ const PAGES: usize = 128;
 /// With the marker and the faulting instruction, call chains have 20 to 28 entries.
 const DEPTHS: std::ops::RangeInclusive<usize> = 17..=25;
 
-/// The most bytes that a call chain takes in a sample.
-pub const MAX_CHAIN_BYTES: usize = 8 * (*DEPTHS.end() + 4);
-
 /// A source of page faults. The same calls give the same instruction pointers and call chains.
 #[derive(Debug)]
 pub struct Faults(Pages);

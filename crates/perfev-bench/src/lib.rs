@@ -12,9 +12,12 @@
 mod allocations;
 pub mod capture;
 mod contest;
+pub mod counting;
 pub mod decode;
+pub mod drain;
 pub mod faults;
 pub mod guard;
+mod raw;
 pub mod report;
 mod row;
 mod stopwatch;
@@ -33,6 +36,11 @@ pub const WORKLOADS: &[Workload] = &[
     ("decode-plain", decode::plain),
     ("decode-stacks", decode::stacks),
     ("decode-mix", decode::mix),
+    ("drain-plain", drain::plain),
+    ("drain-stacks", drain::stacks),
+    ("read-counter", counting::read_counter),
+    ("read-group", counting::read_group),
+    ("open-close", counting::open_close),
 ];
 
 /// How much work to do.
