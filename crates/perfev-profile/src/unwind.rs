@@ -7,7 +7,7 @@ use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAa
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress};
 use hashbrown::HashMap;
-use perfev_record::{Arch, RegisterAbi, Registers};
+use perfev_record::{Arch, Context, RegisterAbi, Registers};
 
 use crate::binary::{self, Segments};
 use crate::module::{ModuleId, Modules};
@@ -21,6 +21,8 @@ const MAX_FRAMES: usize = 8192;
 const SLOT_BITS: u32 = 32;
 /// An address in no slot, for which framehop follows the frame pointer.
 const NO_TABLES: u64 = 2;
+/// How far past a binary's entry point its first calls return to.
+const ENTRY_POINT_BYTES: u64 = 64;
 
 type Section = Box<[u8]>;
 
@@ -62,7 +64,7 @@ impl Unwinder {
         }
     }
 
-    /// Appends the instruction pointer and the return addresses. Returns whether it reached the
+    /// Appends the instruction pointer and the return addresses, as a call chain has them. Returns whether it reached the
     /// outermost frame.
     pub fn unwind(
         &mut self,
@@ -125,7 +127,10 @@ struct Walker<U: framehop::Unwinder> {
     loaded: HashMap<ModuleId, Option<Segments>>,
 }
 
-impl<U: framehop::Unwinder<Module = framehop::Module<Section>>> Walker<U> {
+impl<U> Walker<U>
+where
+    U: framehop::Unwinder<Module = framehop::Module<Section>, UnwindRegs: Quirks>,
+{
     fn new(unwinder: U, cache: U::Cache) -> Self {
         Self {
             unwinder,
@@ -140,43 +145,49 @@ impl<U: framehop::Unwinder<Module = framehop::Module<Section>>> Walker<U> {
         thread: &Thread<'_>,
         out: &mut Vec<u64>,
     ) -> bool {
-        let mut address = thread.start.ip;
+        let (mut address, mut is_return) = (thread.start.ip, false);
         let process = thread.places.tasks.process(thread.pid);
-        for depth in 0..MAX_FRAMES {
-            let is_return = depth > 0;
+        for _ in 0..MAX_FRAMES {
             let inside = address.wrapping_sub(is_return.into());
             let mapping = process.and_then(|process| process.mappings.get(inside));
             // A return address outside all code is a wrong guess, not a frame.
             if mapping.is_some() || !is_return {
                 out.push(address);
             }
-            let in_slot = match mapping {
+            let code = match mapping {
                 None => return false,
                 Some(Mapping::Anonymous) => None,
                 Some(Mapping::Module { id, bias }) => {
-                    self.in_slot(id, inside.wrapping_add(bias), thread)
+                    self.code(id, inside.wrapping_add(bias), thread)
                 }
             };
-            let lookup = in_slot.unwrap_or(NO_TABLES);
+            let lookup = code.map_or(NO_TABLES, |code| code.in_slot);
             let frame = FrameAddress::from_return_address(lookup + 1)
                 .filter(|_| is_return)
                 .unwrap_or(FrameAddress::InstructionPointer(lookup));
+            registers.distrust_null_frame_pointer();
             let mut read = |address| thread.read(address).ok_or(());
             match self
                 .unwinder
                 .unwind_frame(frame, &mut registers, &mut self.cache, &mut read)
             {
-                // Without tables, a zero in the frame pointer register proves nothing.
-                Ok(None | Some(0)) => return in_slot.is_some(),
-                Ok(Some(caller)) => address = caller,
-                Err(_) => return false,
+                Ok(None | Some(0)) => return code.is_some(),
+                Ok(Some(caller)) => (address, is_return) = (caller, true),
+                Err(_) => {
+                    let Some(interrupted) = registers.leave_signal_frame(thread) else {
+                        // The dynamic loader's entry point has no table to say that it is outermost.
+                        return code.is_some_and(|code| code.is_entry_point);
+                    };
+                    out.push(Context::USER.0);
+                    (address, is_return) = (interrupted, false);
+                }
             }
         }
         false
     }
 
-    /// The made-up address of a file offset.
-    fn in_slot(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<u64> {
+    /// What a module's tables know of a file offset.
+    fn code(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<Code> {
         let slot = u64::from(id.0) << SLOT_BITS;
         let segments = self.loaded.entry(id).or_insert_with(|| {
             let (segments, sections) = load(&thread.places.modules, id, thread.options)?;
@@ -186,9 +197,52 @@ impl<U: framehop::Unwinder<Module = framehop::Module<Section>>> Walker<U> {
             Some(segments)
         });
         let segments = segments.as_ref()?;
-        let relative =
-            u32::try_from(segments.address_of(offset)?.checked_sub(segments.base())?).ok()?;
-        Some(slot + u64::from(relative))
+        let address = segments.address_of(offset)?;
+        let relative = u32::try_from(address.checked_sub(segments.base())?).ok()?;
+        Some(Code {
+            in_slot: slot + u64::from(relative),
+            is_entry_point: segments.entry != 0
+                && address.wrapping_sub(segments.entry) < ENTRY_POINT_BYTES,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Code {
+    in_slot: u64,
+    is_entry_point: bool,
+}
+
+/// Where an architecture needs help beyond framehop's.
+trait Quirks {
+    /// Stops a register that merely holds zero from passing for the end of the stack.
+    fn distrust_null_frame_pointer(&mut self) {}
+
+    /// If the stack pointer is at a signal's saved registers, takes them, and returns the
+    /// address that the signal interrupted.
+    fn leave_signal_frame(&mut self, _: &Thread<'_>) -> Option<u64> {
+        None
+    }
+}
+
+/// Its frame pointer is reserved, and its signal frames hold a frame record.
+impl Quirks for UnwindRegsAarch64 {}
+
+impl Quirks for UnwindRegsX86_64 {
+    fn distrust_null_frame_pointer(&mut self) {
+        self.set_bp(self.bp().max(1));
+    }
+
+    fn leave_signal_frame(&mut self, thread: &Thread<'_>) -> Option<u64> {
+        const USER_CODE_SEGMENT: u16 = 0x33;
+        // The words of a `ucontext_t`.
+        let [flags, link, bp, sp, ip, segments] =
+            [0, 1, 15, 20, 21, 23].map(|word| thread.read(self.sp().checked_add(word * 8)?));
+        if flags? > 7 || link? != 0 || segments? as u16 != USER_CODE_SEGMENT || sp? <= self.sp() {
+            return None;
+        }
+        *self = Self::new(ip?, sp?, bp?);
+        ip
     }
 }
 

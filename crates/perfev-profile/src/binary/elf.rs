@@ -21,20 +21,27 @@ const MAX_TABLE_BYTES: u64 = 512 << 20;
 /// The largest note or name.
 const MAX_TEXT_BYTES: u64 = 64 << 10;
 
-/// The executable segments of a binary: file offsets and the address of each one's start.
+/// Where a binary's code is.
 #[derive(Clone, Debug)]
-pub(crate) struct Segments(Vec<(Range<u64>, u64)>);
+pub(crate) struct Segments {
+    /// The file offsets of each executable segment, and the address of its start.
+    code: Vec<(Range<u64>, u64)>,
+    pub entry: u64,
+}
 
 impl Segments {
     /// The link-time address of a file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let (range, address) = self.0.iter().find(|(range, _)| range.contains(&offset))?;
+        let (range, address) = self
+            .code
+            .iter()
+            .find(|(range, _)| range.contains(&offset))?;
         address.checked_add(offset - range.start)
     }
 
     /// The lowest address of code.
     pub fn base(&self) -> u64 {
-        self.0
+        self.code
             .iter()
             .map(|&(_, address)| address)
             .min()
@@ -132,7 +139,10 @@ impl Binary {
         Ok(Self {
             source: Source::Memory(Vec::new()),
             sections,
-            segments: Segments(segments.collect()),
+            segments: Segments {
+                code: segments.collect(),
+                entry: elf.entry(),
+            },
             build_id: elf
                 .build_id()
                 .ok()
