@@ -46,8 +46,8 @@ const LAYERS: &[Layer] = &[
         ..layer("perfev-data", &["perfev-record", "thiserror"])
     },
     layer("perfev-profile", &[
-        "perfev-record", "blazesym", "flate2", "framehop", "fxprof-processed-profile", "hashbrown",
-        "libc", "object", "prost", "serde_json",
+        "perfev-record", "blazesym", "cpp_demangle", "flate2", "framehop", "fxprof-processed-profile", "hashbrown",
+        "libc", "object", "prost", "rustc-demangle", "serde_json",
     ]),
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),

@@ -38,6 +38,9 @@
 //! | Stacks weighted by blocked time | [`Profile::off_cpu`] |
 //! | Samples one at a time | [`Tracker`] and [`Symbolizer`] |
 //!
+//! Samples need the fields `IP` and `TID`. For stacks, add `CALLCHAIN`; or, for code without frame
+//! pointers, [`UNWIND_REGISTERS`] and some kilobytes of the user stack.
+//!
 //! Records are untrusted. Only regular files are opened, a binary whose build id differs from
 //! the recording's is not used, and each such problem is one [`Warning`].
 //!
@@ -79,5 +82,6 @@ pub use timeline::{Span, State, Timeline, Waits};
 pub use track::stacks::StackId;
 pub use track::tasks::{Thread, ThreadId};
 pub use track::{Location, TrackedSample, Tracker};
+pub use unwind::UNWIND_REGISTERS;
 pub use view::{Cost, Function, Stack, View};
 pub use warning::{Warning, WarningKind};

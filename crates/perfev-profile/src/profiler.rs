@@ -7,6 +7,7 @@ use perfev_record::Record;
 use crate::event::Event;
 use crate::options::Options;
 use crate::profile::Profile;
+use crate::symbols::kernel::{Kallsyms, Preload};
 use crate::symbols::parallel;
 use crate::tally::{Point, Tally};
 use crate::timeline::recorder::Recorder;
@@ -22,6 +23,7 @@ pub struct Profiler {
     tallies: Vec<Tally>,
     recorder: Recorder,
     last_time: u64,
+    preload: Option<Preload>,
 }
 
 impl Profiler {
@@ -59,10 +61,18 @@ impl Profiler {
         self.tracker.attach(pid)
     }
 
+    /// Starts a thread that reads the kernel's symbols, so that [`Self::finish`] need not. This
+    /// saves some 50 ms if there will be kernel frames.
+    pub fn preload_kernel_symbols(&mut self) {
+        // Without a thread, they are read when they are needed.
+        self.preload = std::thread::Builder::new().spawn(Kallsyms::read).ok();
+    }
+
     /// Takes the next record, which belongs to `event`.
     ///
     /// # Panics
     /// If the record is a sample and `event` did not come from [`Self::add_event`].
+    #[inline]
     pub fn push(&mut self, event: usize, record: &Record<'_>) {
         self.tracker.push(event, record);
         self.tally();
@@ -89,9 +99,10 @@ impl Profiler {
             tallies,
             recorder,
             last_time,
+            preload,
         } = self;
         let (timelines, blocked) = recorder.finish(last_time, &mut tracker);
-        let (frames, warnings) = parallel::name_all(&tracker);
+        let (frames, warnings) = parallel::name_all(&tracker, preload);
         Profile {
             events: tracker
                 .events

@@ -26,47 +26,38 @@ pub(crate) struct Cell {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
-    /// In order of arrival.
+    /// By stack, then thread; filled by [`Self::finish`].
     pub cells: Vec<Cell>,
     /// Empty unless they are kept.
     pub points: Vec<Point>,
-    index: HashMap<u64, usize>,
+    /// Weight and samples, by stack and thread in one word.
+    sums: HashMap<u64, (u64, u64)>,
 }
 
 impl Tally {
     #[inline]
     pub fn add(&mut self, point: Point, keep: bool) {
-        let Point {
-            thread,
-            stack,
-            weight,
-            ..
-        } = point;
-        let index = *self
-            .index
-            .entry(u64::from(thread.0) << 32 | u64::from(stack.0))
-            .or_insert_with(|| {
-                self.cells.push(Cell {
-                    thread,
-                    stack,
-                    weight: 0,
-                    samples: 0,
-                });
-                self.cells.len() - 1
-            });
-        let cell = &mut self.cells[index];
-        cell.weight = cell.weight.saturating_add(weight);
-        cell.samples += 1;
+        let key = u64::from(point.stack.0) << 32 | u64::from(point.thread.0);
+        let (weight, samples) = self.sums.entry(key).or_default();
+        *weight = weight.saturating_add(point.weight);
+        *samples += 1;
         if keep {
             self.points.push(point);
         }
     }
 
-    /// Frees what only adding needs.
-    pub fn finish(self) -> Self {
-        Self {
-            index: HashMap::new(),
-            ..self
-        }
+    pub fn finish(mut self) -> Self {
+        let cells = std::mem::take(&mut self.sums)
+            .into_iter()
+            .map(|(key, (weight, samples))| Cell {
+                thread: ThreadId(key as u32),
+                stack: StackId((key >> 32) as u32),
+                weight,
+                samples,
+            });
+        self.cells = cells.collect();
+        self.cells
+            .sort_unstable_by_key(|cell| (cell.stack, cell.thread));
+        self
     }
 }

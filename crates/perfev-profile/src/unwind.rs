@@ -15,6 +15,20 @@ use crate::options::Options;
 use crate::track::places::Places;
 use crate::track::tasks::Mapping;
 
+/// The registers that unwinding needs on this architecture, as a mask for `sample_regs_user`.
+/// It is 0 where stacks cannot be unwound.
+pub const UNWIND_REGISTERS: u64 = if cfg!(target_arch = "x86_64") {
+    0b111 << X86_BP
+} else if cfg!(target_arch = "aarch64") {
+    0b1111 << AARCH64_FP
+} else {
+    0
+};
+
+/// The kernel's number of bp; sp and ip follow.
+const X86_BP: u32 = 6;
+/// The kernel's number of x29; lr, sp and pc follow.
+const AARCH64_FP: u32 = 29;
 /// More than the largest stack dump (64 KiB) can hold, so only broken tables get this far.
 const MAX_FRAMES: usize = 8192;
 /// framehop keeps addresses within a module in 32 bits.
@@ -49,16 +63,16 @@ impl Unwinder {
         match arch? {
             _ if registers.abi() == RegisterAbi::BITS_32 => None,
             Arch::X86 => Some(Start {
-                fp: at(6)?,
-                sp: at(7)?,
-                ip: at(8)?,
+                fp: at(X86_BP)?,
+                sp: at(X86_BP + 1)?,
+                ip: at(X86_BP + 2)?,
                 lr: None,
             }),
             Arch::Aarch64 => Some(Start {
-                fp: at(29)?,
-                lr: Some(at(30)?),
-                sp: at(31)?,
-                ip: at(32)?,
+                fp: at(AARCH64_FP)?,
+                lr: Some(at(AARCH64_FP + 1)?),
+                sp: at(AARCH64_FP + 2)?,
+                ip: at(AARCH64_FP + 3)?,
             }),
             _ => None,
         }

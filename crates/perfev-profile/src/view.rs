@@ -158,7 +158,7 @@ impl<'a> View<'a> {
         self
     }
 
-    /// Each thread's distinct stacks, in order of first appearance.
+    /// The distinct stacks in order of first appearance, each once for every thread that had it.
     pub fn stacks(&self) -> impl Iterator<Item = Stack<'a>> {
         let profile = self.profile;
         self.cells().map(move |cell| Stack { profile, cell })

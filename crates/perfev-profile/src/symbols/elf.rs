@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use blazesym::symbolize::source::{Elf, Process, Source};
 use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 
+use super::demangle::readable;
 use super::{Name, Symbol};
 use crate::binary::{self, Binary, Found, MAX_FILE_BYTES, open, vdso};
 use crate::module::Module;
@@ -67,6 +68,7 @@ impl ElfSymbols {
         Ok(Self {
             symbolizer: Symbolizer::builder()
                 .enable_auto_reload(false)
+                .enable_demangling(false)
                 .set_debug_dirs(Some([""; 0]))
                 .build(),
             table,
@@ -158,16 +160,8 @@ fn look_up<'a>(
 }
 
 fn name(function: &str, code: Option<&CodeInfo<'_>>) -> Name {
-    // Drop symbol versions, and the prefix of glibc's internal aliases.
-    let function = function
-        .split_once("@@")
-        .or_else(|| function.split_once("@GLIBC"))
-        .map_or(function, |(name, _)| name);
     Name {
-        function: function
-            .strip_prefix("__GI_")
-            .unwrap_or(function)
-            .to_owned(),
+        function: readable(function),
         source: code.map(|code| (code.to_path().to_string_lossy().into_owned(), code.line)),
     }
 }

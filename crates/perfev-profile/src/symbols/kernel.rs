@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
+use std::thread::JoinHandle;
 
 use super::Symbol;
 use crate::binary;
@@ -17,6 +18,57 @@ const NT_GNU_BUILD_ID: u32 = 3;
 /// The table has no sizes. No function is this long, so an address this far on is not in it.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
+/// The functions in `/proc/kallsyms`: addresses, and indices into `names`.
+#[derive(Debug, Default)]
+pub(crate) struct Kallsyms {
+    of_kernel: Vec<(u64, u32)>,
+    of_modules: Vec<(u64, u32)>,
+    names: Slices<u8>,
+}
+
+/// A thread that is reading [`Kallsyms`], which the kernel takes some 50 ms to print.
+pub(crate) type Preload = JoinHandle<io::Result<Kallsyms>>;
+
+impl Kallsyms {
+    pub fn read() -> io::Result<Self> {
+        Self::parse(BufReader::with_capacity(
+            1 << 16,
+            File::open("/proc/kallsyms")?,
+        ))
+    }
+
+    /// Reads lines of `ADDRESS TYPE NAME`, with a tab and `[MODULE]` after those of modules.
+    fn parse(mut text: impl BufRead) -> io::Result<Self> {
+        let (mut table, mut line) = (Self::default(), Vec::new());
+        while text.read_until(b'\n', &mut line)? != 0 {
+            table.add(line.trim_ascii_end());
+            line.clear();
+        }
+        Ok(table)
+    }
+
+    fn add(&mut self, line: &[u8]) -> Option<()> {
+        let (address, rest) = line.split_at(line.iter().position(|&byte| byte == b' ')?);
+        let [b' ', kind, b' ', name @ ..] = rest else {
+            return None;
+        };
+        // On arm64 `_text`, which anchors recordings, is no function. `$x` is only a mark.
+        let is_code = matches!(kind, b't' | b'T' | b'w' | b'W') || name == b"_text";
+        let address = u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?;
+        if is_code && address != 0 && !name.starts_with(b"$") {
+            let (list, name) = match name.ends_with(b"]") {
+                true => (
+                    &mut self.of_modules,
+                    name.split(|&byte| byte == b'\t').next()?,
+                ),
+                false => (&mut self.of_kernel, name),
+            };
+            list.push((address, self.names.push(name.iter().copied())));
+        }
+        Some(())
+    }
+}
+
 pub(super) struct KernelSymbols {
     /// Addresses and names, sorted.
     symbols: Vec<(u64, u32)>,
@@ -27,7 +79,11 @@ pub(super) struct KernelSymbols {
 }
 
 impl KernelSymbols {
-    pub fn load(image: &KernelImage, options: &Options) -> Result<Self, Problem> {
+    pub fn load(
+        image: &KernelImage,
+        options: &Options,
+        preload: Option<Preload>,
+    ) -> Result<Self, Problem> {
         let running = fs::read("/sys/kernel/notes")
             .ok()
             .and_then(|notes| build_id_note(&notes));
@@ -43,10 +99,8 @@ impl KernelSymbols {
             }
             _ => (options.origin == Origin::Unknown).then(binary::unknown_machine),
         };
-        let table = Self::parse(
-            BufReader::with_capacity(1 << 16, File::open("/proc/kallsyms")?),
-            image,
-        )?;
+        let preloaded = preload.and_then(|thread| thread.join().ok());
+        let table = Self::new(preloaded.unwrap_or_else(Kallsyms::read)?, image);
         if table.symbols.is_empty() {
             return Err(WarningKind::Unreadable.because(
                 "kernel frames have no names, because /proc/kallsyms hides its addresses; run as root, or lower kernel.kptr_restrict and kernel.perf_event_paranoid",
@@ -60,41 +114,30 @@ impl KernelSymbols {
         Ok(Self { problem, ..table })
     }
 
-    /// Reads lines of `ADDRESS TYPE NAME`, with a tab and `[MODULE]` after those of modules.
-    fn parse(mut kallsyms: impl BufRead, image: &KernelImage) -> io::Result<Self> {
-        let (mut symbols, mut of_modules, mut names, mut shift) =
-            (Vec::new(), Vec::new(), Slices::default(), 0);
-        let mut line = String::new();
-        while kallsyms.read_line(&mut line)? != 0 {
-            if let Some((address, rest)) = line.trim_end().split_once(' ')
-                && let Some((kind, name)) = rest.split_once(' ')
-                && let Ok(address @ 1..) = u64::from_str_radix(address, 16)
-            {
-                if let Some((_, then)) = image.anchor.as_ref().filter(|(anchor, _)| anchor == name)
-                {
-                    shift = address.wrapping_sub(*then);
-                }
-                if matches!(kind, "t" | "T" | "w" | "W") && !name.starts_with('$') {
-                    let (list, name) = match name.split_once('\t') {
-                        Some((name, _module)) => (&mut of_modules, name),
-                        None => (&mut symbols, name),
-                    };
-                    list.push((address, names.push(name.bytes())));
-                }
-            }
-            line.clear();
-        }
+    fn new(table: Kallsyms, image: &KernelImage) -> Self {
+        let Kallsyms {
+            of_kernel: mut symbols,
+            mut of_modules,
+            names,
+        } = table;
+        let moved = image.anchor.as_ref().and_then(|(anchor, then)| {
+            let (now, _) = symbols
+                .iter()
+                .find(|&&(_, name)| names.get(name) == anchor.as_bytes())?;
+            Some(now.wrapping_sub(*then))
+        });
+        let shift = moved.unwrap_or(0);
         // After a reboot the kernel has moved as one piece, but its modules have not.
         if shift == 0 {
             symbols.append(&mut of_modules);
         }
         symbols.sort_unstable();
-        Ok(Self {
+        Self {
             symbols,
             names,
             shift,
             problem: None,
-        })
+        }
     }
 
     pub fn find(&self, address: u64) -> Option<Symbol> {
@@ -127,22 +170,23 @@ mod tests {
     const TABLE: &str =
         "ffff1000 T _text\nffff1100 t schedule\nffff1180 D data\nffff9000 t probe\t[driver]\n";
 
+    fn table(text: &str, anchor: u64) -> KernelSymbols {
+        let image = KernelImage {
+            build_id: None,
+            anchor: Some(("_text".into(), anchor)),
+        };
+        KernelSymbols::new(Kallsyms::parse(text.as_bytes()).unwrap(), &image)
+    }
+
     fn name(table: &KernelSymbols, address: u64) -> Option<(String, u64)> {
         table
             .find(address)
             .map(|symbol| (symbol.outer.function, symbol.offset))
     }
 
-    fn anchored_at(address: u64) -> KernelImage {
-        KernelImage {
-            build_id: None,
-            anchor: Some(("_text".into(), address)),
-        }
-    }
-
     #[test]
     fn names_the_kernel_and_its_modules_within_one_boot() {
-        let table = KernelSymbols::parse(TABLE.as_bytes(), &anchored_at(0xffff_1000)).unwrap();
+        let table = table(TABLE, 0xffff_1000);
         assert_eq!(name(&table, 0xffff_1190), Some(("schedule".into(), 0x90)));
         assert_eq!(name(&table, 0xffff_9004), Some(("probe".into(), 4)));
         assert_eq!(name(&table, 0xffff_0fff), None);
@@ -150,7 +194,7 @@ mod tests {
 
     #[test]
     fn follows_a_kernel_that_a_reboot_moved() {
-        let table = KernelSymbols::parse(TABLE.as_bytes(), &anchored_at(0xaaaa_1000)).unwrap();
+        let table = table(TABLE, 0xaaaa_1000);
         assert_eq!(name(&table, 0xaaaa_1104), Some(("schedule".into(), 4)));
         assert_eq!(name(&table, 0xffff_9004), None);
     }
@@ -158,11 +202,6 @@ mod tests {
     #[test]
     fn hidden_addresses_give_no_symbols() {
         let hidden = "0000000000000000 T _text\n0000000000000000 t schedule\n";
-        assert!(
-            KernelSymbols::parse(hidden.as_bytes(), &KernelImage::default())
-                .unwrap()
-                .symbols
-                .is_empty()
-        );
+        assert!(table(hidden, 1).symbols.is_empty());
     }
 }

@@ -1,9 +1,10 @@
 //! From locations to named frames.
 
+mod demangle;
 mod elf;
 mod frame;
 mod jit;
-mod kernel;
+pub(crate) mod kernel;
 pub(crate) mod parallel;
 
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use hashbrown::{HashMap, HashSet};
 use self::elf::ElfSymbols;
 pub use self::frame::Frame;
 use self::jit::JitSymbols;
-use self::kernel::KernelSymbols;
+use self::kernel::{KernelSymbols, Preload};
 use crate::module::{KERNEL_PATH, KernelImage, Module, ModuleKind};
 use crate::options::Options;
 use crate::track::Location;
@@ -65,6 +66,7 @@ pub struct Symbolizer {
     clock: u64,
     failed: HashSet<Arc<Module>>,
     kernel: Option<(Arc<KernelImage>, Result<KernelSymbols, Problem>)>,
+    preload: Option<Preload>,
     strings: HashSet<Arc<str>>,
     warned: HashSet<String>,
     warnings: Vec<Warning>,
@@ -95,6 +97,7 @@ impl Symbolizer {
             clock: 0,
             failed: HashSet::new(),
             kernel: None,
+            preload: None,
             strings: HashSet::new(),
             warned: HashSet::new(),
             warnings: Vec::new(),
@@ -158,9 +161,12 @@ impl Symbolizer {
 
     fn find_in_kernel(&mut self, image: &Arc<KernelImage>, address: u64) -> Option<Symbol> {
         self.kernel.take_if(|(loaded, _)| loaded != image);
-        let (_, table) = self
-            .kernel
-            .get_or_insert_with(|| (Arc::clone(image), KernelSymbols::load(image, &self.options)));
+        let (_, table) = self.kernel.get_or_insert_with(|| {
+            (
+                Arc::clone(image),
+                KernelSymbols::load(image, &self.options, self.preload.take()),
+            )
+        });
         let (symbol, problem) = match table {
             Ok(table) => (table.find(address), table.problem.take()),
             Err(problem) => (None, Some(problem.clone())),

@@ -3,6 +3,7 @@
 use std::sync::Mutex;
 use std::thread;
 
+use super::kernel::Preload;
 use super::{Frame, Symbolizer};
 use crate::intern::Slices;
 use crate::module::{ModuleId, ModuleKind};
@@ -13,21 +14,27 @@ use crate::warning::Warning;
 const MAX_THREADS: usize = 4;
 
 /// The frames of each location, by index, and the warnings sorted by path.
-pub(crate) fn name_all(tracker: &Tracker) -> (Slices<Frame>, Vec<Warning>) {
+pub(crate) fn name_all(
+    tracker: &Tracker,
+    mut preload: Option<Preload>,
+) -> (Slices<Frame>, Vec<Warning>) {
     let (modules, places) = (&tracker.places.modules, tracker.stacks.locations.values());
     let mut jobs = vec![Vec::new(); modules.len()];
     for (index, place) in (0_u32..).zip(places) {
         // The kernel and its modules share one table.
-        let is_kernel = modules.get(place.module).kind == ModuleKind::Kernel;
-        jobs[if is_kernel {
-            ModuleId::KERNEL
-        } else {
-            place.module
-        }
-        .0 as usize]
-            .push(index);
+        let owner = match modules.get(place.module).kind {
+            ModuleKind::Kernel => ModuleId::KERNEL,
+            _ => place.module,
+        };
+        jobs[owner.0 as usize].push(index);
     }
-    jobs.retain(|job| !job.is_empty());
+    let jobs = (0..)
+        .map(ModuleId)
+        .zip(jobs)
+        .filter(|(_, job)| !job.is_empty());
+    let jobs: Vec<_> = jobs
+        .map(|(owner, job)| (job, preload.take_if(|_| owner == ModuleId::KERNEL)))
+        .collect();
     let threads = thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MAX_THREADS)
@@ -38,8 +45,11 @@ pub(crate) fn name_all(tracker: &Tracker) -> (Slices<Frame>, Vec<Warning>) {
     let options = &tracker.options;
     let work = || {
         let (mut named, mut warnings) = (Vec::new(), Vec::new());
-        while let Some(job) = next_job() {
-            let mut symbolizer = Symbolizer::new(options.clone());
+        while let Some((job, preload)) = next_job() {
+            let mut symbolizer = Symbolizer {
+                preload,
+                ..Symbolizer::new(options.clone())
+            };
             for index in job {
                 let place = places[index as usize];
                 named.push((

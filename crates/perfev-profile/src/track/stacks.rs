@@ -35,7 +35,13 @@ impl Chain {
             self.0.extend(sample.ip());
             return None;
         };
-        self.0.extend(chain.iter());
+        // Unlike `extend`, this becomes a plain copy.
+        self.0.resize(VERSION_WORDS + 1 + chain.len(), 0);
+        let slots = &mut self.0[VERSION_WORDS + 1..];
+        chain
+            .iter()
+            .enumerate()
+            .for_each(|(at, word)| slots[at] = word);
         if let [.., marker, cookie] = self.0[VERSION_WORDS..]
             && marker == Context::USER_DEFERRED.0
         {

@@ -3,6 +3,7 @@
 mod binaries;
 mod costs;
 mod export;
+mod lab;
 mod support;
 mod symbols;
 mod tasks;

@@ -73,7 +73,7 @@ fn cpp_names_are_demangled() {
         Options::new(),
         &[library.offset("_ZN3geo5twiceIiEET_S1_")],
     );
-    assert_eq!(folded(&profile.view(0)), ["app;int geo::twice<int>(int) 1"]);
+    assert_eq!(folded(&profile.view(0)), ["app;geo::twice<int> 1"]);
 }
 
 fn profile_of_this_process(address: u64) -> Profile {
