@@ -7,6 +7,8 @@ mod completions;
 mod exit;
 mod modes;
 mod progress;
+mod report;
+mod script;
 mod terminal;
 mod workload;
 
@@ -34,8 +36,10 @@ enum Command {
     // counting
 
     // recording
-
-    // reporting
+    /// Show where a recording's time went: by function, as a flame graph, or for other tools
+    Report(report::Args),
+    /// Print a recording's samples and stacks, in the layout of `perf script`
+    Script(script::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -45,8 +49,8 @@ fn main() -> ExitCode {
         // counting
 
         // recording
-
-        // reporting
+        Command::Report(args) => report::run(&args),
+        Command::Script(args) => script::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))

@@ -1,0 +1,89 @@
+//! Where `report` and `script` write.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(Debug, clap::Args)]
+pub struct Output {
+    /// Write here instead of to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn path(&self) -> Option<&Path> {
+        self.output
+            .as_deref()
+            .filter(|&path| path != Path::new("-"))
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.path().is_none() && io::stdout().is_terminal()
+    }
+
+    /// Refuses, before a long read, an output that cannot work or would destroy the input.
+    pub fn check(&self, input: &Path) -> Result<()> {
+        let Some(path) = self.path() else {
+            return Ok(());
+        };
+        ensure!(
+            !is_same_file(path, input),
+            "{} is the recording itself; choose another output",
+            path.display()
+        );
+        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty());
+        ensure!(
+            dir.is_none_or(Path::is_dir),
+            "cannot create {}: its directory does not exist",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// Only now is an existing file replaced.
+    pub fn write(
+        &self,
+        write: impl FnOnce(&mut BufWriter<Box<dyn Write>>) -> Result<()>,
+    ) -> Result<()> {
+        let file: Box<dyn Write> = match self.path() {
+            Some(path) => Box::new(
+                File::create(path).with_context(|| format!("cannot create {}", path.display()))?,
+            ),
+            None => Box::new(io::stdout().lock()),
+        };
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        let name = self
+            .path()
+            .unwrap_or(Path::new("standard output"))
+            .display();
+        write(&mut out)
+            .and_then(|()| Ok(out.flush()?))
+            .with_context(|| format!("cannot write to {name}"))
+    }
+}
+
+#[cfg(unix)]
+fn is_same_file(output: &Path, input: &Path) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    let input = if input == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        input
+    };
+    let identity = |path| {
+        fs::metadata(path)
+            .ok()
+            .filter(|file| file.is_file())
+            .map(|file| (file.dev(), file.ino()))
+    };
+    identity(output).is_some_and(|output| identity(input) == Some(output))
+}
+
+#[cfg(not(unix))]
+fn is_same_file(output: &Path, input: &Path) -> bool {
+    fs::canonicalize(output)
+        .is_ok_and(|output| fs::canonicalize(input).is_ok_and(|input| input == output))
+}
