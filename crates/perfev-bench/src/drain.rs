@@ -5,7 +5,7 @@
 
 use std::hint::black_box;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use perf_event_open::config::{CallChain, Cpu, Opts, Proc, SampleOn};
 use perf_event_open::sample::record::{Record as OpenRecord, sample};
 use perfev::events::Software;
@@ -16,7 +16,7 @@ use crate::capture::{PLAIN, RING_BYTES, STACKS, fault_attr};
 use crate::decode::{event_data, floor, ours};
 use crate::faults::{Faults, MAX_FRAMES, on_one_cpu};
 use crate::raw::RawRing;
-use crate::{Contest, Goal, Role, Row, Scale, Stopwatch, Work};
+use crate::{Clock, Contest, Goal, Role, Row, Scale, Stopwatch, Work};
 
 /// Samples of 48 bytes.
 pub fn plain(scale: Scale) -> Result<Row> {
@@ -42,16 +42,20 @@ fn turns<const CHAINS: bool>(
     count: usize,
 ) -> impl FnMut(&mut Stopwatch) -> Result<Work> {
     move |watch| {
-        contender.switch(true)?;
-        faults.cause(count);
-        contender.switch(false)?;
-        let (work, times) = watch.time(|| black_box(&mut contender).drain::<CHAINS>())?;
-        ensure!(
-            work.items >= count as u64 && times != 0,
-            "{} of {count} samples",
-            work.items
-        );
-        Ok(work)
+        let mut found = 0;
+        // The kernel may add a fault of its own, as when it has moved or reclaimed a page.
+        for _ in 0..5 {
+            contender.switch(true)?;
+            faults.cause(count);
+            contender.switch(false)?;
+            *watch = Stopwatch::new(Clock::Cpu);
+            let (work, times) = watch.time(|| black_box(&mut contender).drain::<CHAINS>())?;
+            found = work.items;
+            if found == count as u64 && times != 0 {
+                return Ok(work);
+            }
+        }
+        bail!("{found} samples of {count} faults")
     }
 }
 

@@ -56,16 +56,16 @@ impl RawEvent {
 
     fn switch(&self, request: u32) -> io::Result<()> {
         // SAFETY: neither request takes a pointer.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, 0) }.into()).map(drop)
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request as _, 0) };
+        checked(result.into()).map(drop)
     }
 
     #[inline]
     pub(crate) fn read<const WORDS: usize>(&self) -> io::Result<[u64; WORDS]> {
         let mut words = [0; WORDS];
         // SAFETY: the buffer is valid for that many bytes.
-        checked(
-            unsafe { libc::read(self.0.as_raw_fd(), words.as_mut_ptr().cast(), 8 * WORDS) } as _,
-        )?;
+        let read = unsafe { libc::read(self.0.as_raw_fd(), words.as_mut_ptr().cast(), 8 * WORDS) };
+        checked(read as _)?;
         Ok(words)
     }
 }

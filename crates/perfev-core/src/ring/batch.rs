@@ -47,13 +47,7 @@ impl<'r> Batch<'r> {
     /// The records not yet yielded, ring by ring, each whole and with its header.
     #[inline]
     pub fn records(&mut self) -> Records<'_> {
-        Records {
-            bytes: &[],
-            position: None,
-            after_wrap: &[],
-            scratch: &mut [],
-            rings: self.rings.iter_mut(),
-        }
+        Records::new(self.rings)
     }
 }
 
@@ -79,13 +73,24 @@ pub struct Records<'b> {
 
 impl<'b> Records<'b> {
     #[inline]
+    fn new(rings: &'b mut [Ring]) -> Self {
+        Self {
+            bytes: &[],
+            position: None,
+            after_wrap: &[],
+            scratch: &mut [],
+            rings: rings.iter_mut(),
+        }
+    }
+
+    #[inline]
     fn advance(&mut self, bytes: usize) {
         if let Some(position) = &mut self.position {
             **position = position.wrapping_add(bytes as u64);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_contiguous(&mut self) -> Option<&'b [u8]> {
         let (record, rest) = self.bytes.split_at_checked(record_size(self.bytes)?)?;
         self.bytes = rest;
@@ -139,11 +144,17 @@ impl<'b> Records<'b> {
 impl<'b> Iterator for Records<'b> {
     type Item = Result<&'b [u8], FramingError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         match self.next_contiguous() {
             Some(record) => Some(Ok(record)),
-            None => self.next_across_an_edge(),
+            None => {
+                // Lending `self` to the call would keep it in memory for the caller's whole loop.
+                let mut moved = mem::replace(self, Self::new(&mut []));
+                let item = moved.next_across_an_edge();
+                *self = moved;
+                item
+            }
         }
     }
 }

@@ -28,14 +28,19 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(&mut self, raw: RawRecord<'_>, layouts: &Layouts) {
         if raw.kind() != RecordKind::SAMPLE {
-            self.note_side_record(raw, layouts);
+            self.note_side_record(raw.bytes(), layouts);
         }
     }
 
-    fn note_side_record(&mut self, raw: RawRecord<'_>, layouts: &Layouts) {
+    // Takes a slice, which is passed in registers; a `RawRecord` would be stored for every sample.
+    #[cold]
+    fn note_side_record(&mut self, record: &[u8], layouts: &Layouts) {
+        let Ok(raw) = RawRecord::new(record, Endian::NATIVE) else {
+            return;
+        };
         if raw.kind() == RecordKind::THROTTLE {
             self.throttled += 1;
         } else if raw.kind() == RecordKind::LOST
@@ -105,16 +110,19 @@ pub struct RawRecords<'b> {
 }
 
 impl<'b> RawRecords<'b> {
-    #[cold]
+    #[inline(always)]
     fn next_in_backlog(&mut self) -> &'b [u8] {
-        let split = RawRecord::split_first(self.backlog, Endian::NATIVE);
-        let (record, rest) = split.map_or((self.backlog, &[][..]), |(record, rest)| {
-            (record.bytes(), rest)
-        });
-        self.backlog = rest;
+        let record = first_record(self.backlog);
+        self.backlog = &self.backlog[record.len()..];
         *self.backlog_read += record.len();
         record
     }
+}
+
+/// The first record, or everything if there is no whole one.
+#[cold]
+fn first_record(bytes: &[u8]) -> &[u8] {
+    RawRecord::split_first(bytes, Endian::NATIVE).map_or(bytes, |(record, _)| record.bytes())
 }
 
 #[cold]
@@ -125,7 +133,7 @@ fn damaged(error: FramingError) -> Error {
 impl<'b> Iterator for RawRecords<'b> {
     type Item = Result<RawRecord<'b>>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let bytes = match self.backlog {
             [] => match self.rings.next()? {
@@ -134,11 +142,13 @@ impl<'b> Iterator for RawRecords<'b> {
             },
             _ => self.next_in_backlog(),
         };
-        let raw = RawRecord::new(bytes, Endian::NATIVE);
-        Some(
-            raw.inspect(|&raw| self.tally.note(raw, self.layouts))
-                .map_err(Error::from),
-        )
+        Some(match RawRecord::new(bytes, Endian::NATIVE) {
+            Ok(raw) => {
+                self.tally.note(raw, self.layouts);
+                Ok(raw)
+            }
+            Err(error) => Err(error.into()),
+        })
     }
 }
 
@@ -149,13 +159,13 @@ pub struct IndexedRecords<'b>(RawRecords<'b>);
 impl<'b> Iterator for IndexedRecords<'b> {
     type Item = Result<(usize, Record<'b>)>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        Some(
-            self.0
-                .next()?
-                .and_then(|raw| Ok(self.0.layouts.parse(raw)?)),
-        )
+        // No closure: the compiler would not inline it, and the record would go through memory.
+        Some(match self.0.next()? {
+            Ok(raw) => self.0.layouts.parse(raw).map_err(Error::from),
+            Err(error) => Err(error),
+        })
     }
 }
 
@@ -166,7 +176,7 @@ pub struct Records<'b>(IndexedRecords<'b>);
 impl<'b> Iterator for Records<'b> {
     type Item = Result<Record<'b>>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         Some(self.0.next()?.map(|(_, record)| record))
     }
