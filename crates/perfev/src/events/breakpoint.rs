@@ -88,7 +88,7 @@ impl Breakpoint {
 }
 
 /// The length that the kernel demands of an execute breakpoint.
-const CODE_LEN: u64 = if cfg!(any(target_arch = "aarch64", target_arch = "arm")) {
+pub(super) const CODE_LEN: u64 = if cfg!(any(target_arch = "aarch64", target_arch = "arm")) {
     4
 } else {
     size_of::<usize>() as u64
@@ -117,8 +117,8 @@ impl From<Breakpoint> for Event {
                 )
             }
         };
-        let mut event =
-            Self::named(name, sys::PERF_TYPE_BREAKPOINT, 0).with_extra_config([addr, len, 0, 0]);
+        let mut event = Self::named(name, sys::PERF_TYPE_BREAKPOINT, 0);
+        event.encoding.config = [0, addr, len, 0, 0];
         event.bp_type = bp_type;
         event
     }

@@ -5,13 +5,20 @@ use std::fmt;
 use perfev_core::Attr;
 use perfev_sys as sys;
 
-use super::{Hardware, Software};
+use super::pmu::CONFIG_WORDS;
+use super::{Cache, CacheId, CacheOp, CacheResult, Hardware, Raw, Software, Tracepoint};
 use crate::CpuSet;
 
 /// Any event, as a value: its name, its numbers for the kernel, and how to present its count.
+///
+/// It parses from the [string](super::EventList) of one event without modifiers, and displays as
+/// its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    name: Cow<'static, str>,
+    /// A string that parses to this event.
+    spelling: Cow<'static, str>,
+    /// The name, where it is not the spelling.
+    label: Option<Cow<'static, str>>,
     pub(crate) encoding: Encoding,
     pub(crate) bp_type: u32,
     /// A kprobe's function or a uprobe's file.
@@ -63,17 +70,33 @@ impl Event {
         match event_type {
             sys::PERF_TYPE_HARDWARE => Hardware(config).into(),
             sys::PERF_TYPE_SOFTWARE => Software(config).into(),
+            sys::PERF_TYPE_TRACEPOINT => Tracepoint::with_id(config).into(),
+            sys::PERF_TYPE_RAW => Raw::new(config).into(),
+            sys::PERF_TYPE_HW_CACHE => match config.to_le_bytes() {
+                [which, operation, result, 0, 0, 0, 0, 0] => Cache {
+                    which: CacheId(which),
+                    operation: CacheOp(operation),
+                    result: CacheResult(result),
+                }
+                .into(),
+                _ => Self::named(format!("cache/config={config:#x}/"), event_type, config),
+            },
             _ => Self::named(
-                format!("type={event_type},config={config:#x}"),
+                format!("type{event_type}/config={config:#x}/"),
                 event_type,
                 config,
             ),
         }
     }
 
-    pub(crate) fn named(name: impl Into<Cow<'static, str>>, event_type: u32, config: u64) -> Self {
+    pub(crate) fn named(
+        spelling: impl Into<Cow<'static, str>>,
+        event_type: u32,
+        config: u64,
+    ) -> Self {
         Self {
-            name: name.into(),
+            spelling: spelling.into(),
+            label: None,
             encoding: Encoding {
                 event_type,
                 config: [config, 0, 0, 0, 0],
@@ -91,17 +114,25 @@ impl Event {
     /// Sets `config1` to `config4`, which some PMUs need besides `config`.
     #[must_use]
     pub fn with_extra_config(mut self, config1_to_4: [u64; 4]) -> Self {
-        self.encoding.config[1..].copy_from_slice(&config1_to_4);
+        for (word, value) in (1..).zip(config1_to_4) {
+            if self.encoding.config[word] == value {
+                continue;
+            }
+            self.encoding.config[word] = value;
+            for instance in &mut self.instances {
+                instance.encoding.config[word] = value;
+            }
+            let term = format!("{}={value:#x}", CONFIG_WORDS[word]);
+            add_term(self.spelling.to_mut(), &term);
+        }
         self
     }
 
     /// Sets the name that errors and reports show.
     #[must_use]
     pub fn with_name(self, name: impl Into<Cow<'static, str>>) -> Self {
-        Self {
-            name: name.into(),
-            ..self
-        }
+        let label = Some(name.into()).filter(|name| *name != self.spelling);
+        Self { label, ..self }
     }
 
     /// Says that a count times `scale` is in `unit`.
@@ -123,7 +154,11 @@ impl Event {
     /// The name, in perf's spelling unless one was given.
     #[must_use]
     pub fn name(&self) -> &str {
-        &self.name
+        self.label.as_deref().unwrap_or(&self.spelling)
+    }
+
+    pub(super) fn spelling(&self) -> &str {
+        &self.spelling
     }
 
     /// What to multiply a count by to get [`unit`](Self::unit)s. Counts themselves are never scaled
@@ -151,6 +186,20 @@ impl Event {
     }
 }
 
+/// Adds `term` between the slashes that end `spelling`, and those slashes if there are none.
+pub(super) fn add_term(spelling: &mut String, term: &str) {
+    if spelling.ends_with('/') {
+        spelling.pop();
+        if !spelling.ends_with('/') {
+            spelling.push(',');
+        }
+    } else {
+        spelling.push('/');
+    }
+    spelling.push_str(term);
+    spelling.push('/');
+}
+
 impl From<&Event> for Event {
     fn from(event: &Event) -> Self {
         event.clone()
@@ -159,7 +208,7 @@ impl From<&Event> for Event {
 
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.name)
+        f.pad(self.name())
     }
 }
 
