@@ -1,1 +1,5 @@
 //! The programs are in `examples/`. This library only has the manual's code compiled and run.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct Testing;

@@ -29,7 +29,8 @@ const FILES: &str = "check -p perfev-data --no-default-features";
 const LINUX_ONLY: &str = "check -p perfev-pfm -p perfev-profile";
 const RECORD: &str = "check -p perfev-record --all-features";
 const BARE_RECORD: &str = "check -p perfev-record --no-default-features";
-const RECORD_TESTS: &str = "test -p perfev-record --all-features --tests";
+/// The crates above these need 64-bit atomics, which 32-bit PowerPC lacks.
+const RECORD_TESTS: &str = "test -p perfev-sys -p perfev-record --all-features --tests";
 
 const LINUX: &[&str] = &[BASE, FILES, LINUX_ONLY];
 const ELSEWHERE: &[&str] = &[BASE, FILES];
@@ -55,7 +56,7 @@ const PLATFORMS: &[Platform] = &[
     platform("aarch64-apple-darwin", Std::Prebuilt(MACOS_RUST), ELSEWHERE),
     platform("wasm32-unknown-unknown", Std::Prebuilt(MINIMUM_RUST), &[RECORD, FILES]),
     platform("thumbv7em-none-eabihf", Std::Built("core,alloc"), &[BARE_RECORD]),
-    platform(BIG_ENDIAN, Std::Built("std"), &[BASE, RECORD_TESTS]),
+    platform(BIG_ENDIAN, Std::Built("std"), &[RECORD_TESTS]),
 ];
 
 pub fn run(wanted: &[String]) -> Result<ExitCode> {

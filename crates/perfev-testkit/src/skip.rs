@@ -18,6 +18,9 @@ pub(crate) const SKIPPED: &str = "SKIPPED ";
 /// # Ok::<(), std::io::Error>(())
 /// ```
 ///
+/// It returns only from the function that it is in, so a helper that uses it must be the whole
+/// test. Otherwise use [`needs_met`].
+///
 /// # Panics
 ///
 /// In a lab guest that claims to supply a need and does not.
