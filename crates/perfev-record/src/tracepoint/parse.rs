@@ -218,7 +218,8 @@ impl Format {
         let mut rest = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
         let mut parser = Parser::default();
         let mut print_format = None;
-        for (index, line) in rest.split_inclusive('\n').enumerate() {
+        let line_end = if rest.contains('\n') { '\n' } else { '\r' };
+        for (index, line) in rest.split_inclusive(line_end).enumerate() {
             if after(line, "print fmt").is_some() {
                 // It may span lines, and nothing follows it.
                 print_format = after(rest, "print fmt");

@@ -105,6 +105,7 @@ fn line_endings_and_spacing_do_not_matter() {
     let clean = text(&[("unsigned int a", 4, false)]).replace("%d\n", "%d");
     for variant in [
         clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
         clean
             .replace('\t', "    ")
             .replace("unsigned int", "unsigned  int"),
