@@ -32,6 +32,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod budget;
 mod builder;
 mod caveat;
 mod command;
@@ -40,6 +41,7 @@ mod cpu_set;
 mod error;
 pub mod events;
 mod explain;
+pub mod future;
 mod host;
 mod open;
 pub mod sample;

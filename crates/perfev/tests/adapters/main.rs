@@ -1,0 +1,6 @@
+//! Budgets and counted futures, against the running kernel.
+
+#![cfg(any(target_os = "linux", target_os = "android"))]
+
+mod budget;
+mod future;
