@@ -213,7 +213,8 @@ fn losing_the_pmu_spoils_only_the_futures_that_were_being_polled() {
         thread::sleep(std::time::Duration::from_millis(20));
     };
     let meter = Meter::new([Hardware::INSTRUCTIONS]).unwrap();
-    let work = || meter.count(repeat(2, || instruction_loop(1_000)));
+    let work = || meter.count(repeat(2, || instruction_loop(10_000)));
+    let undisturbed = finish(work()).1.unwrap()[0];
     let mut waiting = work();
     assert!(poll_once(&mut waiting).is_pending());
     let (inner, outer) = finish(meter.count(async {
@@ -222,7 +223,11 @@ fn losing_the_pmu_spoils_only_the_futures_that_were_being_polled() {
     }));
     assert_eq!(outer.unwrap_err().kind(), ErrorKind::TimeShared);
     for counts in [inner, finish(waiting).1] {
-        assert!((4_000..10_000).contains(&counts.unwrap()[0]));
+        let count = counts.unwrap()[0];
+        assert!(
+            count.abs_diff(undisturbed) < 2_000,
+            "{count} for {undisturbed}"
+        );
     }
 }
 
