@@ -1,0 +1,268 @@
+//! libpfm4's C interface, loaded at run time.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use libloading::Library;
+use perfev::{Attr, Error, ErrorKind, Result};
+
+const FILE: &str = "libpfm.so.4";
+
+const PLM_USER: c_int = 8;
+const OS_PERF_EVENT_EXT: c_int = 2;
+const PMU_TYPE_UNCORE: c_int = 2;
+const ATTR_UMASK: c_int = 1;
+const SUCCESS: c_int = 0;
+const ERR_NOT_SUPPORTED: c_int = -1;
+const ERR_NOT_FOUND: c_int = -4;
+
+/// `pfm_perf_encode_arg_t`. In this struct and in [`Info`], a `size` of 0 asks for the first
+/// version of the layout.
+#[repr(C)]
+struct EncodeArgument {
+    attr: *mut c_void,
+    full_name: *mut *mut c_char,
+    size: usize,
+    index: c_int,
+    cpu: c_int,
+    flags: c_int,
+    padding: c_int,
+}
+
+/// The start of one of the `pfm_*_info_t` structs, and room for more than the rest.
+#[repr(C)]
+struct Info<Start> {
+    start: Start,
+    rest: [u64; 16],
+}
+
+/// How `pfm_event_info_t` and `pfm_event_attr_info_t` start.
+#[repr(C)]
+#[derive(Default)]
+struct Named {
+    name: *const c_char,
+    description: *const c_char,
+    equivalent: *const c_char,
+    size: usize,
+    code: u64,
+    /// An event's PMU, or an attribute's type.
+    class: c_int,
+}
+
+/// How `pfm_pmu_info_t` starts.
+#[repr(C)]
+#[derive(Default)]
+struct Pmu {
+    name: *const c_char,
+    description: *const c_char,
+    size: usize,
+    id: c_int,
+    kind: c_int,
+}
+
+impl<Start: Default> Info<Start> {
+    fn new() -> Self {
+        Self {
+            start: Start::default(),
+            rest: [0; 16],
+        }
+    }
+}
+
+pub(crate) struct Encoded {
+    pub(crate) attr: Attr,
+    pub(crate) cpu: Option<usize>,
+    pub(crate) is_uncore: bool,
+}
+
+/// The initialised library. It makes no promise about threads, so it is used under a lock.
+pub(crate) struct Libpfm {
+    encode: unsafe extern "C" fn(*const c_char, c_int, c_int, *mut EncodeArgument) -> c_int,
+    find_event: unsafe extern "C" fn(*const c_char) -> c_int,
+    event_info: unsafe extern "C" fn(c_int, c_int, *mut Info<Named>) -> c_int,
+    attribute_info: unsafe extern "C" fn(c_int, c_int, c_int, *mut Info<Named>) -> c_int,
+    pmu_info: unsafe extern "C" fn(c_int, *mut Info<Pmu>) -> c_int,
+    describe: unsafe extern "C" fn(c_int) -> *const c_char,
+    /// Keeps the functions mapped.
+    _library: Library,
+}
+
+impl Libpfm {
+    pub(crate) fn shared() -> Result<MutexGuard<'static, Self>> {
+        static SHARED: OnceLock<Result<Mutex<Libpfm>>> = OnceLock::new();
+        let shared = SHARED.get_or_init(|| Self::load(FILE).map(Mutex::new));
+        let lock = shared.as_ref().map_err(Error::clone)?;
+        Ok(lock.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn load(file: &str) -> Result<Self> {
+        let missing = |error: libloading::Error| {
+            let detail = std::error::Error::source(&error)
+                .map_or_else(|| error.to_string(), ToString::to_string);
+            let cause =
+                format!("vendors' event names need libpfm4, which cannot be loaded ({detail})");
+            Error::new(ErrorKind::Unsupported, cause)
+                .with_hint("install it: `apt install libpfm4` or `dnf install libpfm`")
+        };
+        // SAFETY: loading libpfm4 runs no code with preconditions. The types are those of its
+        // header, which the 4 in the file's name fixes, and the library outlives the pointers.
+        let (libpfm, status) = unsafe {
+            let library = Library::new(file).map_err(missing)?;
+            let initialize: unsafe extern "C" fn() -> c_int =
+                *library.get("pfm_initialize").map_err(missing)?;
+            let libpfm = Self {
+                encode: *library.get("pfm_get_os_event_encoding").map_err(missing)?,
+                find_event: *library.get("pfm_find_event").map_err(missing)?,
+                event_info: *library.get("pfm_get_event_info").map_err(missing)?,
+                attribute_info: *library.get("pfm_get_event_attr_info").map_err(missing)?,
+                pmu_info: *library.get("pfm_get_pmu_info").map_err(missing)?,
+                describe: *library.get("pfm_strerror").map_err(missing)?,
+                _library: library,
+            };
+            (libpfm, initialize())
+        };
+        if status != SUCCESS {
+            let cause = format!("libpfm4 does not start: {}", libpfm.describe(status));
+            return Err(
+                Error::new(ErrorKind::Unsupported, cause).with_hint("check the LIBPFM_* variables")
+            );
+        }
+        Ok(libpfm)
+    }
+
+    pub(crate) fn encode(&mut self, name: &str) -> Result<Option<Encoded>> {
+        /// Several times the size of any `perf_event_attr` so far.
+        #[repr(C, align(8))]
+        struct Room([u8; 1024]);
+
+        let Ok(text) = CString::new(name) else {
+            return Ok(None);
+        };
+        let mut attr = Room([0; 1024]);
+        let mut argument = EncodeArgument {
+            attr: (&raw mut attr).cast(),
+            full_name: ptr::null_mut(),
+            size: 0,
+            index: 0,
+            cpu: -1,
+            flags: 0,
+            padding: 0,
+        };
+        // SAFETY: the string ends in NUL, and `argument` points only to `attr`, which is large enough.
+        let status = unsafe {
+            (self.encode)(
+                text.as_ptr(),
+                PLM_USER,
+                OS_PERF_EVENT_EXT,
+                &raw mut argument,
+            )
+        };
+        match status {
+            SUCCESS => Ok(Some(Encoded {
+                attr: Attr::from_bytes(&attr.0)
+                    .map_err(|error| Error::new(ErrorKind::Unsupported, error.to_string()))?,
+                cpu: argument.cpu.try_into().ok(),
+                is_uncore: self.is_uncore(argument.index),
+            })),
+            ERR_NOT_FOUND => Ok(None),
+            ERR_NOT_SUPPORTED => Err(no_pmu()),
+            _ => {
+                let cause = format!("libpfm4 says: {}", self.describe(status));
+                let hint = match &self.unit_masks(name)[..] {
+                    [] => "check what follows the event's name".to_owned(),
+                    masks => format!("its unit masks are {}", masks.join(", ")),
+                };
+                Err(Error::new(ErrorKind::InvalidInput, cause).with_hint(hint))
+            }
+        }
+    }
+
+    fn is_uncore(&mut self, index: c_int) -> bool {
+        let (mut event, mut pmu) = (Info::new(), Info::new());
+        // SAFETY: both structs are zeroed and large enough, and libpfm checks the numbers.
+        let is_known = unsafe {
+            (self.event_info)(index, OS_PERF_EVENT_EXT, &raw mut event) == SUCCESS
+                && (self.pmu_info)(event.start.class, &raw mut pmu) == SUCCESS
+        };
+        is_known && pmu.start.kind == PMU_TYPE_UNCORE
+    }
+
+    /// Those of the event that `name` starts with.
+    fn unit_masks(&mut self, name: &str) -> Vec<String> {
+        let start = name.find("::").map_or(0, |at| at + 2);
+        let end = name[start..]
+            .find([':', '.'])
+            .map_or(name.len(), |at| start + at);
+        let event = CString::new(&name[..end]).unwrap_or_default();
+        // SAFETY: the string ends in NUL.
+        let index = unsafe { (self.find_event)(event.as_ptr()) };
+        let mut masks = Vec::new();
+        for number in (0..).take_while(|_| index >= 0) {
+            let mut info = Info::new();
+            // SAFETY: the struct is zeroed and large enough, and libpfm checks the numbers.
+            if unsafe { (self.attribute_info)(index, number, OS_PERF_EVENT_EXT, &raw mut info) }
+                != SUCCESS
+            {
+                break;
+            }
+            if info.start.class == ATTR_UMASK {
+                // SAFETY: it is a constant string of the library's.
+                masks.push(unsafe { text(info.start.name) });
+            }
+        }
+        masks
+    }
+
+    fn describe(&self, status: c_int) -> String {
+        // SAFETY: it takes any number, and returns a constant string.
+        unsafe { text((self.describe)(status)) }
+    }
+}
+
+/// # Safety
+///
+/// `string` is null or ends in NUL.
+unsafe fn text(string: *const c_char) -> String {
+    if string.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(string) }
+        .to_string_lossy()
+        .into_owned()
+}
+
+pub(crate) fn no_pmu() -> Error {
+    Error::new(
+        ErrorKind::UnsupportedEvent,
+        "libpfm4 knows the event, but this kernel does not have its PMU",
+    )
+    .with_hint("`perfev list pmu` shows what it has")
+}
+
+#[cfg(test)]
+mod tests {
+    use perfev::events::EventList;
+
+    use super::*;
+
+    fn parse_without_the_library(text: &str) -> perfev::events::ParseEventError {
+        EventList::parse_with(text, |_| Libpfm::load("libpfm-absent.so.4").map(|_| None))
+            .unwrap_err()
+    }
+
+    #[test]
+    fn a_missing_library_says_what_to_install() {
+        let error = parse_without_the_library("cycles,MEM_LOAD_RETIRED:L3_MISS");
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        assert_eq!(error.word(), "MEM_LOAD_RETIRED:L3_MISS");
+        assert!(error.to_string().contains("apt install libpfm4"), "{error}");
+    }
+
+    #[test]
+    fn a_missing_library_does_not_hide_a_slip() {
+        let error = parse_without_the_library("page-fualts:u");
+        assert_eq!(error.suggestion(), Some("page-faults"));
+    }
+}
