@@ -38,6 +38,25 @@ macro_rules! side_record {
     };
 }
 
+/// The accessors of a record that starts with a pid and a tid.
+macro_rules! leading_task {
+    () => {
+        /// The process.
+        #[inline]
+        #[must_use]
+        pub fn pid(&self) -> u32 {
+            self.0.body().u32(0)
+        }
+
+        /// The thread.
+        #[inline]
+        #[must_use]
+        pub fn tid(&self) -> u32 {
+            self.0.body().u32(4)
+        }
+    };
+}
+
 pub(crate) mod counting;
 pub(crate) mod kernel;
 pub(crate) mod mmap;

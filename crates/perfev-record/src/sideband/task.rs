@@ -13,19 +13,7 @@ side_record! {
 }
 
 impl<'a> Comm<'a> {
-    /// The process.
-    #[inline]
-    #[must_use]
-    pub fn pid(&self) -> u32 {
-        self.0.body().u32(0)
-    }
-
-    /// The thread.
-    #[inline]
-    #[must_use]
-    pub fn tid(&self) -> u32 {
-        self.0.body().u32(4)
-    }
+    leading_task!();
 
     /// The new name.
     #[inline]
@@ -211,19 +199,7 @@ side_record! {
 }
 
 impl<'a> Namespaces<'a> {
-    /// The process.
-    #[inline]
-    #[must_use]
-    pub fn pid(&self) -> u32 {
-        self.0.body().u32(0)
-    }
-
-    /// The thread.
-    #[inline]
-    #[must_use]
-    pub fn tid(&self) -> u32 {
-        self.0.body().u32(4)
-    }
+    leading_task!();
 
     /// The namespaces.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Namespace> + Clone + use<'a> {

@@ -59,19 +59,7 @@ side_record! {
 }
 
 impl ItraceStart<'_> {
-    /// The process.
-    #[inline]
-    #[must_use]
-    pub fn pid(&self) -> u32 {
-        self.0.body().u32(0)
-    }
-
-    /// The thread.
-    #[inline]
-    #[must_use]
-    pub fn tid(&self) -> u32 {
-        self.0.body().u32(4)
-    }
+    leading_task!();
 }
 
 side_record! {
