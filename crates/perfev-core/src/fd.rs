@@ -131,7 +131,8 @@ impl Descriptor {
     }
 
     /// Moves a breakpoint. `attr` may differ from the one it opened with only in the breakpoint's
-    /// fields, in `sig_data` and in `disabled`, which takes effect.
+    /// fields, in `sig_data` and in `disabled`, which takes effect. A refusal leaves the breakpoint
+    /// enabled or disabled as the last accepted attr said, whatever ioctls came since.
     pub fn modify_attributes(&self, attr: &Attr) -> io::Result<()> {
         let mut raw = attr.for_kernel();
         // SAFETY: the request reads `size` bytes, which is the struct's size, and writes `size`.

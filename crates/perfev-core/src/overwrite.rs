@@ -1,12 +1,15 @@
 //! The overwrite ring: the kernel writes downwards for ever, and readers copy.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, iter};
 
 use crate::map::{Mapping, Word};
 use crate::os::Access;
 use crate::ring::record_size;
 use crate::{Attr, Descriptor, OpenError, OpenStep, RingSize, Scope, page_size};
+
+/// The most that the announcement of a loss adds to a write.
+const LOST_RECORD: usize = 72;
 
 /// An event with a ring that always holds its latest records.
 ///
@@ -60,8 +63,9 @@ impl OverwriteRing {
     /// Replaces `out` with the whole records in the ring, newest first. The ring keeps them.
     ///
     /// Output is paused during the copy, and records that arrive meanwhile count as lost. The
-    /// pause does not wait for a write in progress. What such a write destroys is left out, unless
-    /// it outlasts the copy; so decode the result as untrusted input.
+    /// pause does not wait for a write in progress. Such a write destroys the oldest records, so
+    /// in a full ring those are left out. One that outlasts the copy and is larger than any before
+    /// it, or than a quarter of the ring, can reach further; so decode the result as untrusted input.
     ///
     /// # Errors
     ///
@@ -75,18 +79,28 @@ impl OverwriteRing {
         area.copy_lap(head, out);
         let overwritten = area.distance(self.map.peek(Word::DATA_HEAD), head);
         let resumed = self.descriptor.pause_output(false);
-        out.truncate(whole_records(&out[..out.len() - overwritten]));
+        let in_danger = (largest_record(out) + LOST_RECORD).min(out.len() / 4);
+        let intact = out.len().saturating_sub(overwritten + in_danger);
+        out.truncate(whole_records(&out[..intact]));
         resumed
     }
 }
 
-/// How many bytes the whole records at the start of `bytes` take. Unwritten memory is zero.
+/// The sizes of the whole records at the start of `bytes`. Unwritten memory is zero.
+fn record_sizes(mut bytes: &[u8]) -> impl Iterator<Item = usize> {
+    iter::from_fn(move || {
+        let size = record_size(bytes)?;
+        bytes = bytes.get(size..)?;
+        Some(size)
+    })
+}
+
 fn whole_records(bytes: &[u8]) -> usize {
-    let mut rest = bytes;
-    while let Some(next) = record_size(rest).and_then(|size| rest.get(size..)) {
-        rest = next;
-    }
-    bytes.len() - rest.len()
+    record_sizes(bytes).sum()
+}
+
+fn largest_record(bytes: &[u8]) -> usize {
+    record_sizes(bytes).max().unwrap_or(0)
 }
 
 #[cfg(all(test, target_os = "linux"))]

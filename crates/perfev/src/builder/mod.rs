@@ -141,7 +141,7 @@ impl Builder {
             .build()
     }
 
-    /// Opens a [`FlightRecorder`] that keeps at least the latest `ring_bytes` of each ring.
+    /// Opens a [`FlightRecorder`] that keeps about the latest `ring_bytes` of each ring.
     ///
     /// # Errors
     ///

@@ -11,7 +11,7 @@ use perfev_core::{Attr, Descriptor};
 
 use super::Counter;
 use crate::events::{Breakpoint, Event};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// One of the descriptors behind an event, for BPF maps and other foreign uses. It keeps the
 /// descriptor open.
@@ -129,6 +129,16 @@ impl Counter {
         Ok(())
     }
 
+    pub(crate) fn set_period(&self, period: u64) -> Result<()> {
+        self.change_each(&format!("set its period to {period}"), |descriptor| {
+            descriptor.set_period(period)
+        })?;
+        // Moving a breakpoint takes an attr that equals the kernel's.
+        let attr = &mut self.shared.lock().group.requests[self.member].attr;
+        attr.set_sample_period(period);
+        Ok(())
+    }
+
     /// Counts only the hits that pass `filter`: for a tracepoint an ftrace expression over its
     /// fields, such as `count > 100`; for an AUX event an address filter. It can be set once.
     ///
@@ -142,7 +152,11 @@ impl Counter {
         self.change_each(&format!("set the filter {filter:?}"), |descriptor| {
             descriptor.set_filter(&text)
         })
-        .map_err(|error| error.with_hint(hint))
+        .map_err(|error| match error.raw_os_error() {
+            // The kernel's parser gives this for some faults of syntax.
+            Some(libc::ENOENT) => error.with_kind(ErrorKind::InvalidInput).with_hint(hint),
+            _ => error.with_hint(hint),
+        })
     }
 
     /// Runs a loaded BPF program at each hit of a tracepoint or probe, or at each overflow of a
@@ -197,14 +211,15 @@ impl Counter {
     /// cannot set the new one. The old one then stays.
     pub fn move_breakpoint(&self, to: Breakpoint) -> Result<()> {
         let event = Event::from(to);
-        let mut attr = self.attr();
+        let old = self.attr();
+        let mut attr = old.clone();
         event.configure(&mut attr);
         let is_on = if self.is_leader() {
             self.shared.is_enabled.load(Ordering::Relaxed)
         } else {
             self.follows_leader
         };
-        let modify = |descriptor: &Descriptor| {
+        let modify = |descriptor: &Descriptor, attr: &Attr| {
             // The kernel applies `disabled`, and wants the rest to equal its own copy, in which
             // `enable_on_exec` is cleared once it has fired.
             let mut unfired = attr.clone();
@@ -214,10 +229,14 @@ impl Counter {
                 result => result,
             }
         };
-        self.with_each(&format!("move it to {event}"), modify)
-            .map_err(|error| {
+        let action = format!("move it to {event}");
+        if let Err(error) = self.with_each(&action, |descriptor| modify(descriptor, &attr)) {
+            // The kernel disables it before it looks at the new one, and does not undo that.
+            let _ = self.with_each(&action, |descriptor| modify(descriptor, &old));
+            return Err(
                 error.with_hint("only a breakpoint moves, and only to one that the CPU can set")
-            })?;
+            );
+        }
         let request = &mut self.shared.lock().group.requests[self.member];
         (request.event, request.attr) = (event, attr);
         Ok(())

@@ -14,6 +14,9 @@ use crate::open::probe::Support;
 use crate::open::{self, Opener, Plain, Request, Site};
 use crate::{Builder, Caveat, Error, ErrorKind, ReadFormat, Result, SampleFlag, Target};
 
+/// Room for a sample's other fields, and for the `LOST` record that has to fit along with it.
+const BESIDE_THE_STACK: usize = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum AuxMode {
     Forward,
@@ -53,6 +56,8 @@ pub struct SamplerBuilder {
     pub(super) aux: Option<(usize, AuxMode)>,
     describe_existing: bool,
     pub(super) merge_delay: Duration,
+    /// Asks the kernel, except in the test of kernels before Linux 6.0.
+    pub(super) lacks_lost_count: fn() -> bool,
 }
 
 impl Default for SamplerBuilder {
@@ -65,6 +70,7 @@ impl Default for SamplerBuilder {
             aux: None,
             describe_existing: true,
             merge_delay: Duration::from_millis(100),
+            lacks_lost_count: || Support::LostCount.is_missing(),
         }
     }
 }
@@ -76,7 +82,8 @@ impl SamplerBuilder {
     }
 
     /// Adds events that are on the PMU together, the first as their leader. With
-    /// [`SampleFlag::READ`], the leader's samples hold every member's count.
+    /// [`SampleFlag::READ`], the leader's samples hold every member's count. A member without a
+    /// period only counts.
     pub fn group<'a>(&mut self, events: impl IntoIterator<Item = &'a Builder>) -> &mut Self {
         self.groups.push(events.into_iter().cloned().collect());
         self
@@ -111,7 +118,8 @@ impl SamplerBuilder {
 
     /// Whether the first records describe the threads and mappings that already exist, for events
     /// that ask for [`task`](Builder::task), [`comm`](Builder::comm) or [`mmap`](Builder::mmap)
-    /// records. They have time 0. On by default.
+    /// records. They have time 0, and inodes rather than build ids. For a cgroup they describe every
+    /// process, since any may join it. On by default.
     pub fn describe_existing(&mut self, on: bool) -> &mut Self {
         self.describe_existing = on;
         self
@@ -222,7 +230,8 @@ impl SamplerBuilder {
             ));
         }
         let is_shared = self.groups.iter().flatten().count() > 1;
-        let lacks_lost_count = Support::LostCount.is_missing();
+        let lacks_lost_count = (self.lacks_lost_count)();
+        let watermark = self.watermark(size)?;
 
         let mut groups = Vec::new();
         for (index, builders) in self.groups.iter().enumerate() {
@@ -234,6 +243,11 @@ impl SamplerBuilder {
             if !group.iter().any(writes_records) && (index > 0 || self.aux.is_none()) {
                 sample_every_hit(&mut group[0])
                     .map_err(|error| group[0].describe(error, target))?;
+            }
+            // Any leader may be the one that maps a ring.
+            let leader = &mut group[0].attr;
+            if let Some(bytes) = watermark.filter(|_| !counts_wakeups(leader)) {
+                leader.set_watermark(true).set_wakeup_events(bytes);
             }
             for request in &mut group {
                 adapt(request, is_shared, backward, size)
@@ -247,6 +261,34 @@ impl SamplerBuilder {
         }
         Ok(groups)
     }
+
+    /// The lowest wake-up mark in bytes. A ring has one, which it takes from the event that maps it.
+    fn watermark(&self, size: RingSize) -> Result<Option<u32>> {
+        let attrs = || self.groups.iter().flatten().map(|builder| &builder.attr);
+        let marks = attrs().filter(|attr| attr.watermark());
+        let lowest = marks
+            .map(Attr::wakeup_events)
+            .filter(|&bytes| bytes > 0)
+            .min();
+        match lowest {
+            Some(bytes) if bytes as usize > size.bytes() / 4 * 3 => Err(Error::invalid(
+                format!(
+                    "a ring of {} bytes may be full before it reaches a wakeup_watermark of {bytes}",
+                    size.bytes()
+                ),
+                "keep the mark to three quarters of the ring, or ask for a larger ring",
+            )),
+            Some(_) if attrs().next().is_some_and(counts_wakeups) => Err(Error::invalid(
+                "the rings take their wakeup_watermark from the first event, which has wakeup_events",
+                "add the event with the watermark first",
+            )),
+            _ => Ok(lowest),
+        }
+    }
+}
+
+fn counts_wakeups(attr: &Attr) -> bool {
+    !attr.watermark() && attr.wakeup_events() > 0
 }
 
 fn ring_size(bytes: usize) -> Result<RingSize> {
@@ -311,10 +353,11 @@ fn adapt(request: &mut Request, is_shared: bool, backward: bool, size: RingSize)
         fields |= SampleFlag::IDENTIFIER;
         attr.set_sample_id_all(true);
     }
-    if fields.contains(SampleFlag::STACK_USER) && attr.sample_stack_user() as usize >= size.bytes()
-    {
+    // The kernel cuts a stack to fit its record, but not to fit the ring.
+    let largest = (attr.sample_stack_user() as usize).saturating_add(BESIDE_THE_STACK);
+    if fields.contains(SampleFlag::STACK_USER) && largest > size.bytes() {
         let cause = format!(
-            "no sample with {} bytes of stack fits a ring of {}",
+            "samples with {} bytes of stack may never fit a ring of {}",
             attr.sample_stack_user(),
             size.bytes()
         );

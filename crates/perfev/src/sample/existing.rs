@@ -1,7 +1,8 @@
 //! Records for the threads and mappings that were there before sampling began, from procfs.
 
 use std::collections::BTreeMap;
-use std::{fs, io, str};
+use std::sync::atomic::Ordering;
+use std::{fs, io, process, str};
 
 use perfev_core::Attr;
 use perfev_record::encode::{Encoder, Mapping};
@@ -96,8 +97,14 @@ fn threads_by_process(
 ) -> io::Result<BTreeMap<u32, Vec<u32>>> {
     let process_of = |tid| available(tasks::status_number(tid, "Tgid").map(Some));
     let pids = match &target.tasks {
-        // Its records begin with its `exec`.
-        Tasks::Command { .. } => Vec::new(),
+        // Until its release it is a copy of us, and once it is reaped its id may be another's.
+        Tasks::Command { pid, released } => {
+            let is_ours = available(tasks::status_number(*pid, "PPid"))? == process::id();
+            match is_ours && released.0.load(Ordering::Acquire) {
+                true => tasks::with_descendants(&[*pid])?,
+                false => Vec::new(),
+            }
+        }
         Tasks::Processes(pids) if target.children => tasks::with_descendants(pids)?,
         Tasks::Processes(pids) => pids.clone(),
         Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_) => {

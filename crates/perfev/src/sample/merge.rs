@@ -16,6 +16,8 @@ use crate::Result;
 
 /// Beyond this many bytes of waiting records, the delay gives way.
 const MAX_HELD: usize = 32 << 20;
+/// What the queue needs to keep a record in its place. For a short one, that is the larger part.
+const BOOKKEEPING: usize = 56;
 /// Drains this close together share an entry, which bounds the list of them.
 const DRAIN_SPAN: Duration = Duration::from_millis(1);
 
@@ -65,9 +67,10 @@ impl Merger {
 
     /// Copies the batch's records in. `began` is a moment before the batch was taken.
     pub(super) fn drain(&mut self, mut batch: Batch<'_>, began: Instant) -> Result<()> {
-        let is_full = self.queue.bytes_held() > MAX_HELD;
+        let held = self.queue.bytes_held() + self.queue.len() * BOOKKEEPING;
+        let is_full = held > MAX_HELD;
         // If the reader has left that much, the rest stays in the rings, where losses are counted.
-        if self.queue.bytes_held() > 2 * MAX_HELD {
+        if held > 2 * MAX_HELD {
             self.settled = self.newest;
             return Ok(());
         }
@@ -83,6 +86,10 @@ impl Merger {
         {
             self.settled = newest;
             self.drains.pop_front();
+        }
+        if self.drains.capacity() == 0 {
+            // Enough for the default delay, so that later drains allocate nothing.
+            self.drains.reserve(128);
         }
         let now = Instant::now();
         match self.drains.back_mut() {

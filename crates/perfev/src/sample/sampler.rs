@@ -41,15 +41,15 @@ use crate::{Caveat, Clock, Error, ErrorKind, Result, SampleFlag};
 /// ```
 #[derive(Debug)]
 pub struct Sampler {
-    sources: Sources,
-    rings: Vec<Ring>,
-    ring_cpus: Vec<Option<u32>>,
-    aux: Option<AuxMode>,
+    pub(super) sources: Sources,
+    pub(super) rings: Vec<Ring>,
+    pub(super) ring_cpus: Vec<Option<u32>>,
+    pub(super) aux: Option<AuxMode>,
     waiter: Waiter,
     backlog: Backlog,
     merger: Merger,
     tally: Tally,
-    is_enabled: bool,
+    pub(super) is_enabled: bool,
     has_started: bool,
 }
 
@@ -73,6 +73,8 @@ impl Sampler {
                 .push(writer.descriptor);
         }
         let (ring_cpus, rings) = rings.into_iter().unzip();
+        // A command's own records describe it, from its `exec` on.
+        let has_started = sources.is_of_command();
         let mut sampler = Self {
             waiter: Waiter::new(writers.into_values().collect())?,
             is_enabled: sources
@@ -86,7 +88,7 @@ impl Sampler {
             backlog: Backlog::default(),
             merger: Merger::new(builder.merge_delay),
             tally: Tally::default(),
-            has_started: false,
+            has_started,
         };
         if sampler.sources.start_if_asked()? {
             sampler.note_start()?;
@@ -214,16 +216,17 @@ impl Sampler {
     }
 
     /// Changes the period of the event at `index`, or its frequency if it has one. Threads that
-    /// have inherited the event keep the old value.
+    /// have inherited the event keep the old value. The kernel may take one sample at the next hit,
+    /// and the one after it at the old distance.
     ///
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) for a value that the event could not have opened
     /// with. Also where [`SampleFlag::PERIOD`] would turn out wrong: a fixed-period software event
     /// other than a clock cannot record its period, so with that field it must have opened with a
-    /// period above 1, must not inherit, and must have no unread records.
+    /// period above 1 and must not inherit, and the sampler must be disabled and fully read.
     pub fn set_period(&mut self, index: usize, period: u64) -> Result<()> {
-        let has_unread = self.has_unread();
+        let may_have_unread = self.is_enabled || self.has_unread();
         let Some(event) = self.sources.events.get_mut(index) else {
             return Err(Error::invalid(
                 format!("the sampler has no event {index}"),
@@ -232,7 +235,12 @@ impl Sampler {
         };
         let is_recorded = event.attr.sample_type() & SampleFlag::PERIOD.bits() != 0;
         let is_implied = event.wants_period && !is_recorded;
-        let refusal = if event.counts_hits && is_recorded && period != 1 {
+        let refusal = if period == 0 || event.attr.sample_period() == 0 {
+            Some((
+                "a period of 0 means no sampling, which cannot change once the event is open",
+                "open it with a period, and disable the sampler to stop it",
+            ))
+        } else if event.counts_hits && is_recorded && period != 1 {
             Some((
                 "with a period of 1 and SampleFlag::PERIOD, the kernel samples every hit for good",
                 "open it with a longer period",
@@ -242,7 +250,7 @@ impl Sampler {
                 "inherited copies would keep the old period, yet report the new",
                 "open it without SampleFlag::PERIOD, or with a frequency",
             ))
-        } else if is_implied && has_unread {
+        } else if is_implied && may_have_unread {
             Some((
                 "unread samples would report the new period",
                 "disable the sampler and read them first",
@@ -253,11 +261,7 @@ impl Sampler {
         if let Some((cause, hint)) = refusal {
             return Err(event.counter.describe(Error::invalid(cause, hint)));
         }
-        event
-            .counter
-            .with_each(&format!("set its period to {period}"), |descriptor| {
-                descriptor.set_period(period)
-            })?;
+        event.counter.set_period(period)?;
         event.attr.set_sample_period(period);
         self.sources
             .layouts
@@ -265,7 +269,7 @@ impl Sampler {
         Ok(())
     }
 
-    fn has_unread(&self) -> bool {
+    pub(super) fn has_unread(&self) -> bool {
         !self.backlog.unread().is_empty()
             || !self.merger.queue.is_empty()
             || self.rings.iter().any(|ring| ring.unread_bytes() > 0)
@@ -275,12 +279,20 @@ impl Sampler {
         self.waiter.has_ended() && !self.has_unread()
     }
 
+    /// Whether no record can arrive for now.
+    fn is_quiet(&self) -> bool {
+        !self.is_enabled || self.waiter.has_ended()
+    }
+
     /// Blocks until a ring reaches its [wake-up mark](crate::Builder::wakeup_watermark), the target
     /// has exited, the sampler is [stopped](Self::stopper) or `timeout` has passed. Signals do not
-    /// end the wait.
+    /// end the wait. A disabled sampler is ready while it has any record.
     ///
     /// For an event loop of your own, poll the sampler's descriptor. When it is readable, call this
-    /// with a zero timeout and then read, whatever the result.
+    /// with a zero timeout and then read every record, whatever the result. It stays readable once
+    /// the target has exited or the sampler is stopped. It knows only of the rings: read once after
+    /// enabling for what [exists already](SamplerBuilder::describe_existing), and on a timer for
+    /// what [`merged`](Self::merged) holds back.
     ///
     /// # Errors
     ///
@@ -289,7 +301,10 @@ impl Sampler {
         let began = Instant::now();
         let mut limit = Some(Duration::ZERO);
         loop {
-            let is_woken = self.waiter.poll(limit)?;
+            let is_woken = self.waiter.poll(limit)?.woken_or_error()?;
+            // A wake-up outlasts the records that caused it, if they were read without waiting.
+            let is_woken = is_woken
+                && (self.aux.is_some() || self.rings.iter().any(|ring| ring.unread_bytes() > 0));
             let next_release = self.merger.next_release();
             // The kernel wakes us once for each mark, and cannot reach the next in a full ring.
             let is_due =
@@ -300,7 +315,7 @@ impl Sampler {
             } else if self.is_exhausted() {
                 return Ok(Wake::Ended);
             } else if is_woken
-                || self.waiter.has_ended()
+                || (self.is_quiet() && self.has_unread())
                 || !self.backlog.unread().is_empty()
                 || next_release == Some(Duration::ZERO)
                 || self.rings.iter().any(is_due)
@@ -356,11 +371,12 @@ impl Sampler {
     /// # Errors
     ///
     /// [`InvalidInput`](ErrorKind::InvalidInput) unless every event has [`SampleFlag::TIME`] and
-    /// `sample_id_all`; and those of [`wait`](Self::wait).
+    /// `sample_id_all`; [`Malformed`](ErrorKind::Malformed) if a ring is damaged.
     pub fn merged(&mut self) -> Result<Merged<'_>> {
         self.check_times()?;
+        // An event that has failed is for `wait` to report: its records must stay readable.
         self.waiter.poll(Some(Duration::ZERO))?;
-        let (began, is_final) = (Instant::now(), !self.is_enabled || self.waiter.has_ended());
+        let (began, is_final) = (Instant::now(), self.is_quiet());
         let (rings, layouts) = (
             perfev_core::Batch::new(&mut self.rings),
             &self.sources.layouts,
@@ -375,6 +391,9 @@ impl Sampler {
             },
             began,
         )?;
+        if self.backlog.unread().is_empty() {
+            self.backlog = Backlog::default();
+        }
         Ok(self.merger.release(is_final, layouts, &mut self.tally))
     }
 
@@ -431,76 +450,6 @@ impl Sampler {
             attr.use_clockid().then(|| Clock::new(attr.clockid())),
             clock,
         )
-    }
-}
-
-/// Bytes of one ring's AUX area.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct AuxData<'a> {
-    /// The ring's CPU, unless it follows a single thread.
-    pub cpu: Option<u32>,
-    /// The position of the first byte, as [`Record::Aux`](crate::Record::Aux) gives it.
-    pub position: u64,
-    /// The trace.
-    pub bytes: &'a [u8],
-}
-
-/// The AUX area is tested against a simulated producer only, not on hardware.
-impl Sampler {
-    /// Lends each ring's unread trace to `read`, in two parts if it crosses the area's end, then
-    /// frees it.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) without [`aux_bytes`](SamplerBuilder::aux_bytes).
-    pub fn read_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
-        self.check_aux(AuxMode::Forward, "aux_bytes")?;
-        for (ring, &cpu) in self.rings.iter_mut().zip(&self.ring_cpus) {
-            ring.read_aux(|mut position, parts| {
-                for bytes in parts.into_iter().filter(|bytes| !bytes.is_empty()) {
-                    read(AuxData {
-                        cpu,
-                        position,
-                        bytes,
-                    });
-                    position = position.wrapping_add(bytes.len() as u64);
-                }
-            });
-        }
-        Ok(())
-    }
-
-    /// Passes a copy of each ring's latest trace to `read`. The events are disabled meanwhile.
-    ///
-    /// # Errors
-    ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) without
-    /// [`aux_snapshot_bytes`](SamplerBuilder::aux_snapshot_bytes); and those of [`enable`](Self::enable).
-    pub fn snapshot_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
-        self.check_aux(AuxMode::Snapshot, "aux_snapshot_bytes")?;
-        self.sources.switch(false)?;
-        let mut bytes = Vec::new();
-        for (ring, &cpu) in self.rings.iter().zip(&self.ring_cpus) {
-            if let Some(end) = ring.snapshot_aux(&mut bytes) {
-                read(AuxData {
-                    cpu,
-                    position: end.wrapping_sub(bytes.len() as u64),
-                    bytes: &bytes,
-                });
-            }
-        }
-        self.sources.switch(self.is_enabled)
-    }
-
-    fn check_aux(&self, mode: AuxMode, option: &str) -> Result<()> {
-        match self.aux == Some(mode) {
-            true => Ok(()),
-            false => Err(Error::invalid(
-                "the sampler has no such AUX area",
-                format!("build it with {option}"),
-            )),
-        }
     }
 }
 

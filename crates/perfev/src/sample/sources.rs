@@ -9,6 +9,7 @@ use super::builder::counts_hits;
 use super::existing;
 use crate::events::Event;
 use crate::open::OpenGroup;
+use crate::target::Tasks;
 use crate::{Caveat, Counter, Error, Result, Target};
 
 /// One event of a [`Sampler`](super::Sampler) or [`FlightRecorder`](super::FlightRecorder).
@@ -24,7 +25,7 @@ pub struct SampledEvent {
 }
 
 impl SampledEvent {
-    /// The event.
+    /// The event, as it was opened.
     #[must_use]
     pub fn event(&self) -> &Event {
         &self.event
@@ -113,6 +114,10 @@ impl Sources {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn is_of_command(&self) -> bool {
+        matches!(self.target.tasks, Tasks::Command { .. })
     }
 
     pub(super) fn leaders(&self) -> impl Iterator<Item = &Counter> {

@@ -21,7 +21,7 @@ const LATENCY: Duration = Duration::from_millis(50);
 /// It starts no thread.
 ///
 /// It ends, after the last record, when the target has exited or the sampler is
-/// [stopped](Sampler::stopper).
+/// [stopped](Sampler::stopper). If [waiting](Sampler::wait) fails, that error is its last item.
 ///
 /// ```
 /// use perfev::{Builder, HeldCommand, events::Software};
@@ -167,9 +167,10 @@ impl RecordStream {
 
     fn drain(&mut self) -> Result<()> {
         let sampler = self.sampler.get_mut();
-        let wake = sampler.wait(Some(Duration::ZERO))?;
-        if wake == Wake::Stopped {
-            sampler.disable()?;
+        let wake = sampler.wait(Some(Duration::ZERO));
+        let is_ending = matches!(wake, Ok(Wake::Stopped) | Err(_));
+        if is_ending {
+            sampler.disable().inspect_err(|_| self.is_finished = true)?;
         }
         if self.is_merged {
             sampler.merged()?.try_for_each(|item| {
@@ -181,8 +182,12 @@ impl RecordStream {
                 .raw_records()
                 .try_for_each(|raw| raw.map(|raw| self.spare.extend_from_slice(raw.bytes())))?;
         }
-        self.is_finished = wake == Wake::Stopped || sampler.is_exhausted();
-        Ok(())
+        // A full merge leaves records in the rings, for the next turn.
+        self.is_finished = (is_ending && !sampler.has_unread()) || sampler.is_exhausted();
+        match wake {
+            Err(error) if self.is_finished => Err(error),
+            _ => Ok(()),
+        }
     }
 }
 

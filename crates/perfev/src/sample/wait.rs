@@ -61,36 +61,38 @@ impl Waiter {
         self.live_rings == 0
     }
 
-    /// Waits once, and follows up every hang-up. Returns whether a ring reached its wake-up mark.
-    pub(super) fn poll(&mut self, mut timeout: Option<Duration>) -> Result<bool> {
-        let mut is_ready = false;
+    /// Waits once, and follows up every hang-up.
+    pub(super) fn poll(&mut self, mut timeout: Option<Duration>) -> Result<Polled> {
+        let mut polled = Polled::default();
         while !self.has_ended() {
-            let (mut hung_up, mut has_failed) = (Vec::new(), false);
+            let mut hung_up = Vec::new();
             let report = |ring, readiness| match readiness {
                 Readiness::HungUp => hung_up.push(ring),
-                Readiness::Readable => is_ready = true,
-                _ => has_failed = true,
+                Readiness::Readable => polled.is_woken = true,
+                _ => polled.has_failed = true,
             };
             self.poller.wait(timeout, report).map_err(failed)?;
-            if has_failed {
-                let cause = "a pinned event could not be scheduled, or its PMU was removed";
-                return Err(Error::new(ErrorKind::NotScheduled, cause)
-                    .with_hint("close or unpin other events, then enable it again"));
-            }
             if hung_up.is_empty() {
                 break;
             }
+            // Starting to watch a descriptor polls it, which uses up its ring's wake-up.
+            polled.is_woken = true;
             hung_up
                 .into_iter()
                 .try_for_each(|ring| self.watch_next(ring))
                 .map_err(failed)?;
             timeout = Some(Duration::ZERO);
         }
-        Ok(is_ready)
+        Ok(polled)
     }
 
     fn watch_next(&mut self, ring: u32) -> io::Result<()> {
         let writers = &mut self.writers[ring as usize];
+        if self.live_rings == 1 && writers.len() == 1 {
+            // The last hang-up stays, so that the user's own poll does not block before the end.
+            self.live_rings = 0;
+            return Ok(());
+        }
         writers
             .pop()
             .map_or(Ok(()), |gone| self.poller.remove(&gone))?;
@@ -98,5 +100,23 @@ impl Waiter {
         writers
             .last()
             .map_or(Ok(()), |next| self.poller.add(next, ring))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Polled {
+    /// Whether a ring may have reached its wake-up mark.
+    is_woken: bool,
+    has_failed: bool,
+}
+
+impl Polled {
+    pub(super) fn woken_or_error(self) -> Result<bool> {
+        if self.has_failed {
+            let cause = "a pinned event could not be scheduled, or its PMU was removed";
+            return Err(Error::new(ErrorKind::NotScheduled, cause)
+                .with_hint("close or unpin other events, then enable it again"));
+        }
+        Ok(self.is_woken)
     }
 }

@@ -1,0 +1,126 @@
+//! Held children, and what a forked child may drop.
+
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use perfev_core::HeldChild;
+use perfev_testkit::{isolated, open_descriptors, require};
+
+use crate::*;
+
+#[test]
+fn a_held_child_runs_only_once_released_and_as_its_command_says() {
+    require!(PerfEvents, Tool("sh"));
+    isolated(|| {
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", "echo $$ $WORD; exit 3"])
+            .env("WORD", "hello");
+        command.stdout(Stdio::piped());
+        let held = HeldChild::spawn(command).unwrap();
+        let (pid, mut attr) = (held.id(), faults());
+        let event =
+            Descriptor::open(attr.set_enable_on_exec(true), Scope::thread(pid), None).unwrap();
+        let program = fs::read_link(format!("/proc/{pid}/exe")).unwrap();
+        assert_eq!(
+            (program, count(&event)),
+            (std::env::current_exe().unwrap(), 0)
+        );
+
+        let output = held.release().unwrap().wait_with_output().unwrap();
+        assert_eq!(output.stdout, format!("{pid} hello\n").as_bytes());
+        assert_eq!(output.status.code(), Some(3));
+        assert!(count(&event) > 0);
+    });
+}
+
+#[test]
+fn children_that_never_run_are_reaped_and_leave_nothing_open() {
+    isolated(|| {
+        let before = open_descriptors();
+        let hold = || HeldChild::spawn(Command::new("/no/such/program")).unwrap();
+        // The later child has copies of the earlier one's descriptors.
+        for first in [0, 1] {
+            let mut held = vec![hold(), hold()];
+            let pids = [held[0].id(), held[1].id()];
+            drop(held.remove(first));
+            let error = held.remove(0).release().unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::NotFound);
+            assert!(
+                pids.iter()
+                    .all(|pid| !fs::exists(format!("/proc/{pid}")).unwrap())
+            );
+        }
+
+        let mut homeless = Command::new("/no/such/program");
+        homeless.current_dir("/no/such/directory");
+        assert_eq!(
+            HeldChild::spawn(homeless).unwrap_err().kind(),
+            io::ErrorKind::NotFound
+        );
+        assert_eq!(open_descriptors(), before);
+    });
+}
+
+#[test]
+fn held_children_are_released_in_any_order() {
+    require!(Tool("true"));
+    isolated(|| {
+        for first in [0, 1] {
+            let hold = |_| HeldChild::spawn(Command::new("true")).unwrap();
+            let mut held: Vec<_> = (0..2).map(hold).collect();
+            for index in [first, 0] {
+                assert!(
+                    held.remove(index)
+                        .release()
+                        .unwrap()
+                        .wait()
+                        .unwrap()
+                        .success()
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn a_forked_child_drops_a_ring_without_harm_to_itself_or_its_parent() {
+    require!(PerfEvents);
+    isolated(|| {
+        let mut ring = ring(faults().set_disabled(false), 4);
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let line = maps
+            .lines()
+            .find(|line| line.contains("[perf_event]"))
+            .unwrap();
+        let start = usize::from_str_radix(line.split('-').next().unwrap(), 16).unwrap();
+
+        // SAFETY: no other thread of this process does anything, so none holds a lock. The child
+        // maps memory where it has none, and only drops the ring.
+        let status = unsafe {
+            let pid = libc::fork();
+            if pid == 0 {
+                let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+                let own = libc::mmap(
+                    start as _,
+                    1,
+                    libc::PROT_READ | libc::PROT_WRITE,
+                    flags,
+                    -1,
+                    0,
+                );
+                own.cast::<u8>().write_volatile(42);
+                drop(ring);
+                libc::_exit(own.cast::<u8>().read_volatile().into());
+            }
+            let mut status = 0;
+            libc::waitpid(pid, &mut status, 0);
+            status
+        };
+        assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 42);
+
+        let pages = Pages::new(10);
+        pages.touch();
+        assert!(page_numbers(&pages, drain(&mut ring)).into_iter().eq(0..10));
+    });
+}

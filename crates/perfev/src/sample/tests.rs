@@ -1,0 +1,45 @@
+//! Kernels before Linux 6.0. A newer one behaves like them while nobody asks for its lost count.
+
+use perfev_testkit::{Pages, require};
+
+use crate::events::Software;
+use crate::{Builder, Caveat, Record, SampleFlag, Sampler};
+
+#[test]
+fn without_the_kernels_lost_count_a_loss_shows_with_the_next_record() {
+    require!(PerfEvents);
+    let mut faults = Builder::new(Software::PAGE_FAULTS);
+    faults.sample_period(1).sample(SampleFlag::TIME);
+    let mut builder = Sampler::builder();
+    builder.event(&faults).ring_bytes(0).lacks_lost_count = || true;
+
+    for merges in [false, true] {
+        let mut sampler = builder.build().unwrap();
+        assert_eq!(sampler.caveats(), [Caveat::LostCountMayLag]);
+        let mut delivered = 0;
+        let mut touch_and_read = |sampler: &mut Sampler, count| {
+            let pages = Pages::new(count);
+            sampler.enable().unwrap();
+            pages.touch();
+            sampler.disable().unwrap();
+            let is_sample = |record: Record<'_>| u64::from(matches!(record, Record::Sample(_)));
+            delivered += if merges {
+                let records = sampler.merged().unwrap();
+                records.map(|item| is_sample(item.unwrap().1)).sum::<u64>()
+            } else {
+                let mut batch = sampler.batch();
+                batch.records().map(|item| is_sample(item.unwrap())).sum()
+            };
+        };
+
+        let twice_the_ring = sampler.ring_bytes() / 8;
+        touch_and_read(&mut sampler, twice_the_ring);
+        assert_eq!(sampler.lost().unwrap(), 0);
+
+        touch_and_read(&mut sampler, 1);
+        let lost = sampler.lost().unwrap();
+        assert!(lost >= twice_the_ring as u64 / 2);
+        let produced = sampler.events()[0].counter().read().unwrap();
+        assert_eq!(delivered + lost, produced);
+    }
+}

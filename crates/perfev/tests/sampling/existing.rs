@@ -1,0 +1,145 @@
+//! Records for what was there before sampling began.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::{env, process};
+
+use perfev::events::Software;
+use perfev::{Builder, Record, SampleFlag, Sampler, Target, Wake};
+use perfev_testkit::{Pages, gettid, isolated, require};
+
+use crate::support::*;
+
+fn tracker() -> Builder {
+    let mut builder = Builder::new(Software::DUMMY);
+    builder.sample(SampleFlag::TID | SampleFlag::TIME);
+    builder
+}
+
+#[test]
+fn a_running_process_is_described_once_and_first() {
+    require!(PerfEvents);
+    isolated(|| {
+        const ODD_NAME: &[u8] = b"a\nTgid: 1 \xff)";
+        let worker = Worker::new();
+        worker.run(|| rename_thread(ODD_NAME));
+        let mut sampler = Sampler::builder()
+            .event(&faults())
+            .event(tracker().comm(true).mmap2(true))
+            .target(Target::this_process())
+            .ring_bytes(RING)
+            .build()
+            .unwrap();
+        sampler.enable().unwrap();
+        assert_eq!(sampler.wait(NO_TIME).unwrap(), Wake::Ready);
+        touch(&mut sampler, 10);
+
+        let (mut forks, mut names, mut ours, mut is_live) =
+            (Vec::new(), Vec::new(), Vec::new(), false);
+        for item in sampler.batch().indexed_records() {
+            let (event, record) = item.unwrap();
+            is_live |= event == 0;
+            assert_eq!(record.time() == Some(0), !is_live);
+            assert_eq!(record.pid(), Some(process::id()));
+            match record {
+                Record::Fork(fork) => forks.push(fork.tid()),
+                Record::Comm(comm) if comm.tid() == worker.tid => names.push(comm.name().to_vec()),
+                Record::Mmap(map) if map.contains(tracker as *const () as u64) => {
+                    ours.push((map.filename().to_vec(), map.inode().unwrap().number));
+                }
+                Record::Mmap(map) => assert!(map.is_executable()),
+                _ => {}
+            }
+        }
+        let mut threads = vec![process::id(), gettid(), worker.tid];
+        for list in [&mut threads, &mut forks] {
+            list.sort_unstable();
+        }
+        threads.dedup();
+        assert_eq!(forks, threads);
+        assert_eq!(names, [ODD_NAME]);
+        let program = env::current_exe().unwrap();
+        let inode = program.metadata().unwrap().ino();
+        assert_eq!(ours, [(program.as_os_str().as_bytes().to_vec(), inode)]);
+    });
+}
+
+#[test]
+fn a_described_mapping_equals_the_kernels_own_record_of_it() {
+    require!(PerfEvents);
+    isolated(|| {
+        let mut builder = tracker();
+        builder.mmap2(true).mmap_data(true).mmap(true).enabled(true);
+        let mut live = Sampler::builder()
+            .event(&builder)
+            .describe_existing(false)
+            .build()
+            .unwrap();
+
+        let file = tempfile::Builder::new()
+            .prefix("with  spaces ")
+            .tempfile()
+            .unwrap();
+        let (fd, page) = (
+            std::os::fd::AsRawFd::as_raw_fd(&file),
+            perfev_testkit::page_size(),
+        );
+        let (null, offset) = (std::ptr::null_mut(), 2 * page as libc::off_t);
+        // SAFETY: a new mapping overlaps nothing, and this one is never read.
+        let start =
+            unsafe { libc::mmap(null, page, libc::PROT_READ, libc::MAP_SHARED, fd, offset) };
+        let mut described = builder.build_sampler(0).unwrap();
+
+        let [live, described] = [&mut live, &mut described].map(|sampler| {
+            read(sampler, |record| match record {
+                Record::Mmap(map) if map.addr() == start as u64 => Some((
+                    (map.len(), map.page_offset(), map.prot(), map.flags()),
+                    (
+                        map.filename().to_vec(),
+                        map.inode()?.number,
+                        map.is_executable(),
+                    ),
+                )),
+                _ => None,
+            })
+        });
+        assert_eq!(live.len(), 1);
+        assert_eq!(described, live);
+    });
+}
+
+#[test]
+fn only_the_kinds_of_record_asked_for_are_described() {
+    require!(PerfEvents);
+    let pages = Pages::new(1);
+    let kinds = |builder: &mut Builder| {
+        let mut sampler = builder.enabled(true).build_sampler(0).unwrap();
+        read(&mut sampler, |record| match record {
+            Record::Mmap(map) if map.contains(pages.addresses().start) => Some("data"),
+            Record::Mmap(map) if map.contains(tracker as *const () as u64) => Some("code"),
+            Record::Comm(_) => Some("name"),
+            Record::Fork(_) => Some("fork"),
+            _ => None,
+        })
+    };
+    assert_eq!(kinds(tracker().context_switch(true)), [""; 0]);
+    assert_eq!(kinds(tracker().task(true)), ["fork"]);
+    assert_eq!(kinds(tracker().comm(true)), ["fork", "name"]);
+    assert_eq!(kinds(tracker().mmap(true)), ["fork", "code"]);
+    assert_eq!(kinds(tracker().mmap_data(true)), ["fork", "data"]);
+}
+
+#[test]
+fn a_target_that_exits_before_the_start_is_no_error() {
+    require!(PerfEvents);
+    let worker = Worker::new();
+    let mut builder = tracker();
+    builder.target(worker.target()).comm(true).mmap(true);
+    let mut sampler = builder.build_sampler(0).unwrap();
+    drop(worker);
+    sampler.enable().unwrap();
+    while sampler.wait(PATIENCE).unwrap() == Wake::Ready {
+        read(&mut sampler, address);
+    }
+    assert_eq!(sampler.wait(NO_TIME).unwrap(), Wake::Ended);
+}

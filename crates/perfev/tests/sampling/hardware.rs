@@ -1,0 +1,88 @@
+//! Overflow sampling on a PMU.
+
+use perfev::events::Hardware;
+use perfev::{Builder, Record, SampleFlag, Sampler};
+use perfev_testkit::{allowed_cpus, instruction_loop, pin_to_cpu, require};
+
+use crate::support::*;
+
+const PERIOD: u64 = 100_000;
+
+fn cycles() -> Builder {
+    let mut builder = Builder::new(Hardware::CPU_CYCLES);
+    builder
+        .sample_period(PERIOD)
+        .sample(SampleFlag::IP | SampleFlag::CPU);
+    builder
+}
+
+#[test]
+fn cycle_sampling_delivers_every_sample() {
+    require!(ExactInstructions);
+    let mut sampler = cycles().build_sampler(RING).unwrap();
+    // 200 periods and a half, of two instructions an iteration.
+    while_enabled(&mut sampler, || instruction_loop(100 * PERIOD + PERIOD / 4));
+    let start = instruction_loop as *const () as u64;
+    let ips = read(&mut sampler, |record| sample(record)?.ip());
+    assert_eq!(ips.len(), 200);
+    assert!(ips.iter().all(|ip| (start..start + 256).contains(ip)));
+    assert_eq!((sampler.lost().unwrap(), sampler.throttled()), (0, 0));
+}
+
+#[test]
+fn each_cycle_sample_reads_its_group() {
+    require!(ExactInstructions);
+    let mut sampler = Sampler::builder()
+        .group([
+            cycles().sample(SampleFlag::READ),
+            &Builder::new(Hardware::INSTRUCTIONS),
+        ])
+        .build()
+        .unwrap();
+    while_enabled(&mut sampler, || instruction_loop(10 * PERIOD + PERIOD / 4));
+    let counts = read(&mut sampler, |record| {
+        Some(sample(record)?.read()?.get(1)?.value())
+    });
+    assert_eq!(counts.len(), 20);
+    for (periods, count) in (1..).zip(counts) {
+        assert!(
+            count.abs_diff(periods * PERIOD) < PERIOD / 20,
+            "{count} after {periods} periods"
+        );
+    }
+}
+
+#[test]
+fn both_kinds_of_core_are_sampled_and_side_records_come_once() {
+    require!(HybridWithExtendedTypes);
+    let mut builder = Sampler::builder();
+    builder.event(cycles().comm(true)).describe_existing(false);
+    let mut sampler = builder.build().unwrap();
+    let cpus = allowed_cpus();
+    for (&cpu, periods) in cpus.iter().zip([20, 60]) {
+        pin_to_cpu(cpu);
+        while_enabled(&mut sampler, || {
+            rename_thread(format!("on-{cpu}").as_bytes());
+            instruction_loop(periods * PERIOD / 2 + PERIOD / 4);
+        });
+    }
+    let mut names = Vec::new();
+    let sampled = read(&mut sampler, |record| {
+        if let Record::Comm(comm) = record {
+            names.push(comm.name().to_string());
+        }
+        sample(record)?.cpu()
+    });
+    assert_eq!(names, [0, 1].map(|index| format!("on-{}", cpus[index])));
+    for (cpu, expected) in cpus.iter().zip([20, 60]) {
+        let samples = sampled.iter().filter(|&sampled| sampled == cpu).count();
+        assert!(samples.abs_diff(expected) <= 2, "{samples} on CPU {cpu}");
+    }
+}
+
+#[test]
+fn a_kernel_that_could_sample_only_one_kind_of_core_is_refused() {
+    require!(HybridWithoutExtendedTypes);
+    let error = cycles().build_sampler(RING).unwrap_err();
+    assert_eq!(error.kind(), perfev::ErrorKind::Unsupported);
+}
