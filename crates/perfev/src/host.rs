@@ -19,6 +19,7 @@ pub(crate) struct CoreKind {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Capability {
+    IpcLock = 14,
     SysAdmin = 21,
     Perfmon = 38,
 }
@@ -147,10 +148,10 @@ impl<'a> Host<'a> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
+    pub(crate) fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         for (path, text) in files {
             let path = root.path().join(path.replace("PMU", PMU_DIRECTORY));

@@ -23,7 +23,10 @@
 //! | [`FlightRecorder`] | the latest records, on demand |
 //! | [`LocalCounter`], [`LocalGroup`] | the calling thread's counts, without a system call |
 //!
-//! Each opens as many descriptors as its target needs, on every thread, CPU and kind of core.
+//! A [`CounterSet`] counts a list of events given by name, and [`doctor`] says what this machine
+//! allows.
+//!
+//! A handle opens as many descriptors as its target needs, on every thread, CPU and kind of core.
 //! Outside Linux and Android the crate compiles, and opening fails with
 //! [`ErrorKind::Unsupported`].
 //!
@@ -38,6 +41,7 @@ mod caveat;
 mod command;
 mod count;
 mod cpu_set;
+pub mod doctor;
 mod error;
 pub mod events;
 mod explain;
@@ -45,6 +49,9 @@ pub mod future;
 mod host;
 mod open;
 pub mod sample;
+#[cfg(feature = "serde")]
+mod serialize;
+mod set;
 mod target;
 
 pub use builder::{Builder, Clock, SampleSkid};
@@ -61,4 +68,5 @@ pub use perfev_record as record;
 pub use perfev_record::{ReadFormat, Record, SampleBranchFlag, SampleFlag};
 #[doc(inline)]
 pub use sample::{FlightRecorder, Sampler, SamplerBuilder, Wake};
+pub use set::{Count, CounterSet, Counts, Metric};
 pub use target::Target;

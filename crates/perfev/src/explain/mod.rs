@@ -8,6 +8,8 @@ use std::io;
 use perfev_core::{OpenStep, Scope, page_size};
 use perfev_sys as sys;
 
+pub(crate) use permission::sandboxed;
+
 use crate::events::{Encoding, Hardware};
 use crate::host::Host;
 use crate::open::{Failure, probe};

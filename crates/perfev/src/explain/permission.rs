@@ -12,7 +12,7 @@ fn error(cause: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(ErrorKind::PermissionDenied, cause).with_hint(hint)
 }
 
-pub(super) fn sandboxed() -> Error {
+pub(crate) fn sandboxed() -> Error {
     error(
         "a seccomp filter denies perf_event_open, as a container's does by default",
         "start the container with `--cap-add PERFMON`, or with a seccomp profile that allows the call",

@@ -1,0 +1,214 @@
+//! A list of named events, opened, switched and read together.
+
+mod count;
+mod counts;
+mod metric;
+mod opening;
+mod table;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+pub use count::Count;
+use count::{Label, Outcome};
+pub use counts::Counts;
+pub use metric::Metric;
+use opening::{Opened, Tolerance};
+
+use crate::events::EventList;
+use crate::target::Tasks;
+use crate::{Caveat, Counter, ErrorKind, Result, Target};
+
+/// Counts a list of events, and reports them by name, with units and derived metrics.
+///
+/// ```
+/// use perfev::{CounterSet, Target};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let events = "{cycles,instructions},page-faults,task-clock".parse()?;
+/// let mut set = CounterSet::open_available(&events, &Target::this_thread())?;
+/// let (_, counts) = set.measure(|| std::hint::black_box(vec![1u8; 1 << 20]))?;
+///
+/// assert!(counts["page-faults"].exact()? > 0);
+/// println!("{counts}");
+/// # Ok::<(), perfev::Error>(())
+/// ```
+///
+/// Events in braces count over exactly the same time. Other events are enabled one after another,
+/// so each sees a little of the enabling and disabling of those that follow it in the list.
+#[derive(Debug)]
+pub struct CounterSet {
+    /// For each entry of the list. That of an open event is filled in by each read.
+    entries: Vec<(Arc<Label>, Outcome)>,
+    /// Each group's leader, and the entry of each of its events.
+    groups: Vec<(Counter, Vec<usize>)>,
+    caveats: Vec<Caveat>,
+    target: Target,
+    time_counted: Duration,
+    enabled_at: Option<Instant>,
+}
+
+impl CounterSet {
+    /// Opens every event of the list on `target`, disabled.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::build`](crate::Builder::build), if any event fails.
+    pub fn open(events: &EventList, target: &Target) -> Result<Self> {
+        Self::open_with(events, target, Tolerance::None)
+    }
+
+    /// Opens those events that this machine and user can count. The [`Count`] of each of the others
+    /// has its [error](Count::error), and its group goes on without it.
+    ///
+    /// # Errors
+    ///
+    /// If nothing can be counted on the target, or descriptors run out.
+    pub fn open_available(events: &EventList, target: &Target) -> Result<Self> {
+        Self::open_with(events, target, Tolerance::MissingEvents)
+    }
+
+    fn open_with(events: &EventList, target: &Target, tolerance: Tolerance) -> Result<Self> {
+        let Opened { groups, refusals } = opening::open(events, target, tolerance)?;
+        let entries = events.entries().map(Label::of);
+        let mut set = Self {
+            entries: entries.map(|label| (label, Outcome::WallClock)).collect(),
+            groups: Vec::with_capacity(groups.len()),
+            caveats: Vec::new(),
+            target: target.clone(),
+            time_counted: Duration::ZERO,
+            enabled_at: None,
+        };
+        for (entry, error) in refusals {
+            set.entries[entry].1 = Outcome::Failed(error);
+        }
+        for (group, entries) in groups {
+            let mut leader = Counter::each(group, target).swap_remove(0);
+            for caveat in leader.caveats() {
+                if !set.caveats.contains(&caveat) {
+                    set.caveats.push(caveat);
+                }
+            }
+            if leader.starts_enabled() || set.awaits_exec() {
+                set.enabled_at.get_or_insert_with(Instant::now);
+            }
+            leader.start_if_asked()?;
+            set.groups.push((leader, entries));
+        }
+        Ok(set)
+    }
+
+    fn awaits_exec(&self) -> bool {
+        matches!(&self.target.tasks, Tasks::Command { released, .. } if !released.0.load(Ordering::Acquire))
+    }
+
+    /// Starts counting, or goes on. On a [held command](crate::HeldCommand) it only restarts the
+    /// wall clock, since the events switch on at `exec`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::enable`].
+    pub fn enable(&mut self) -> Result<()> {
+        if self.awaits_exec() {
+            self.enabled_at = Some(Instant::now());
+            return Ok(());
+        }
+        self.enabled_at.get_or_insert_with(Instant::now);
+        let mut groups = self.groups.iter_mut();
+        groups.try_for_each(|(leader, _)| leader.enable())
+    }
+
+    /// Stops counting, and keeps the counts.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::disable`].
+    pub fn disable(&mut self) -> Result<()> {
+        let mut groups = self.groups.iter_mut().rev();
+        groups.try_for_each(|(leader, _)| leader.disable())?;
+        self.time_counted = self.elapsed();
+        self.enabled_at = None;
+        Ok(())
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.time_counted + self.enabled_at.map_or(Duration::ZERO, |at| at.elapsed())
+    }
+
+    /// What has been counted since the set was opened. For a span, see [`Counts::since`].
+    ///
+    /// # Errors
+    ///
+    /// If the kernel refuses a read. A pinned event that found no room fails only its own
+    /// [`Count`].
+    pub fn read(&self) -> Result<Counts> {
+        let mut entries = self.entries.clone();
+        let mut outlines = Vec::new();
+        for (leader, members) in &self.groups {
+            match leader.group_snapshots() {
+                Ok(snapshots) => {
+                    outlines.push(snapshots[0].clone());
+                    for (&entry, snapshot) in members.iter().zip(snapshots) {
+                        entries[entry].1 = Outcome::between(None, snapshot)?;
+                    }
+                }
+                Err(error) if error.kind() == ErrorKind::NotScheduled => {
+                    for &entry in members {
+                        entries[entry].1 = Outcome::Failed(error.clone());
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let caveats = self.caveats.clone();
+        Ok(Counts::new(entries, outlines, self.elapsed(), caveats))
+    }
+
+    /// Counts while `work` runs, and nothing from before. The set ends up disabled, even if `work`
+    /// panics.
+    ///
+    /// What is counted is the set's target, whichever thread calls this.
+    ///
+    /// ```
+    /// use perfev::{CounterSet, HeldCommand};
+    /// # perfev_testkit::require!(PerfEvents, Tool("true"));
+    ///
+    /// let held = HeldCommand::spawn(std::process::Command::new("true"))?;
+    /// let mut set = CounterSet::open(&"page-faults".parse()?, &held.target())?;
+    /// let (status, counts) = set.measure(|| held.release()?.wait())?;
+    /// assert!(status?.success() && counts["page-faults"].exact()? > 0);
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`enable`](Self::enable) and [`read`](Self::read).
+    pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Counts)> {
+        if self.enabled_at.is_some() {
+            self.disable()?;
+        }
+        let before = self.read()?;
+        let guard = DisableOnDrop(self);
+        guard.0.enable()?;
+        let output = work();
+        std::mem::forget(guard);
+        self.disable()?;
+        Ok((output, self.read()?.since(&before)?))
+    }
+
+    /// The ways in which the counts fall short of the target. Usually there are none.
+    #[must_use]
+    pub fn caveats(&self) -> &[Caveat] {
+        &self.caveats
+    }
+}
+
+struct DisableOnDrop<'a>(&'a mut CounterSet);
+
+impl Drop for DisableOnDrop<'_> {
+    fn drop(&mut self) {
+        // Another error or a panic is already on its way to the caller.
+        let _ = self.0.disable();
+    }
+}

@@ -1,0 +1,136 @@
+//! Opening a list's groups, and finding out which of their events cannot be counted.
+
+use crate::events::{Event, EventList, Software};
+use crate::open::{self, OpenGroup, Request};
+use crate::target::Tasks;
+use crate::{Builder, Error, ErrorKind, Result, Target};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Tolerance {
+    None,
+    MissingEvents,
+}
+
+/// Events are named by their place among the list's entries.
+#[derive(Default)]
+pub(super) struct Opened {
+    pub(super) groups: Vec<(OpenGroup, Vec<usize>)>,
+    pub(super) refusals: Vec<(usize, Error)>,
+}
+
+type Member<'a> = (usize, &'a Builder);
+
+pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) -> Result<Opened> {
+    let Some(first) = events.entries().next() else {
+        return Err(Error::invalid("the list has no events", "add at least one"));
+    };
+    // A process is attached once for all groups, so which of them open is tried on this thread.
+    let is_trial = matches!(target.tasks, Tasks::Processes(_));
+    let mut site = target.clone();
+    if is_trial {
+        site.tasks = Tasks::ThisThread;
+    }
+    let mut sorter = Sorter {
+        target,
+        site: &site,
+        tolerance,
+        opened: Opened::default(),
+    };
+    let mut next_entry = 0..;
+    for group in events.groups() {
+        let entries = group.entries().iter().zip(&mut next_entry);
+        let members = entries.filter_map(|(entry, index)| Some((index, entry.builder()?)));
+        sorter.add(members.collect(), group.is_weak())?;
+    }
+    let mut opened = sorter.opened;
+
+    if opened.groups.is_empty() {
+        // An event that counts nothing shows whether the target is at fault, and what its CPUs
+        // and threads are.
+        let dummy = Event::from(Software::DUMMY).with_name(first.name().to_owned());
+        let requests = Request::group(&[&Builder::new(dummy)], target)?;
+        let group = open::groups(vec![requests], target, &mut open::Plain)?.remove(0);
+        opened.groups.push((group, Vec::new()));
+    } else if is_trial {
+        let trials = opened.groups.into_iter();
+        let (requests, entries): (Vec<_>, Vec<_>) = trials
+            .map(|(group, entries)| (group.requests, entries))
+            .unzip();
+        let groups = open::groups(requests, target, &mut open::Plain)?;
+        opened.groups = groups.into_iter().zip(entries).collect();
+    }
+    Ok(opened)
+}
+
+/// Sorts events into those that open and those that do not.
+struct Sorter<'a> {
+    target: &'a Target,
+    /// Where descriptors open: the target, or a stand-in for it.
+    site: &'a Target,
+    tolerance: Tolerance,
+    opened: Opened,
+}
+
+impl Sorter<'_> {
+    fn add(&mut self, members: Vec<Member<'_>>, is_weak: bool) -> Result<()> {
+        if members.is_empty() {
+            return Ok(());
+        }
+        for (_, builder) in &members {
+            let admitted = self.target.admit(&builder.target);
+            admitted.map_err(|error| error.with_event(builder.event.name()))?;
+        }
+        let error = match self.try_open(&members) {
+            Ok(group) => {
+                let entries = members.iter().map(|&(entry, _)| entry).collect();
+                self.opened.groups.push((group, entries));
+                return Ok(());
+            }
+            Err(error) if members.len() == 1 => return self.refuse(members[0].0, error),
+            Err(error) if is_fatal(&error) => return Err(error),
+            Err(error) => error,
+        };
+        let mut countable = Vec::new();
+        for &member in &members {
+            match self.try_open(&[member]) {
+                Ok(_) => countable.push(member),
+                Err(error) => self.refuse(member.0, error)?,
+            }
+        }
+        if countable.len() < members.len() {
+            return self.add(countable, is_weak);
+        }
+        // Each opens alone, so the group is at fault.
+        members.into_iter().try_for_each(|member| match is_weak {
+            true => self.add(vec![member], false),
+            false => self.refuse(member.0, error.clone()),
+        })
+    }
+
+    fn try_open(&self, members: &[Member<'_>]) -> Result<OpenGroup> {
+        let builders: Vec<_> = members.iter().map(|&(_, builder)| builder).collect();
+        let requests = Request::group(&builders, self.target)?;
+        let groups = open::groups(vec![requests], self.site, &mut open::Plain);
+        Ok(groups
+            .map_err(|error| error.with_target(self.target))?
+            .remove(0))
+    }
+
+    fn refuse(&mut self, entry: usize, error: Error) -> Result<()> {
+        if self.tolerance == Tolerance::None || is_fatal(&error) {
+            return Err(error);
+        }
+        self.opened.refusals.push((entry, error));
+        Ok(())
+    }
+}
+
+/// Whether the error says nothing about the event that met it.
+fn is_fatal(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::TargetNotFound => true,
+        // ENOSPC is one breakpoint too many.
+        ErrorKind::ResourceLimit => error.raw_os_error() != Some(libc::ENOSPC),
+        _ => false,
+    }
+}
