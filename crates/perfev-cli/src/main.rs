@@ -4,11 +4,15 @@
 #![allow(dead_code)]
 
 mod completions;
+mod doctor;
+mod events;
 mod exit;
+mod list;
 mod modes;
 mod progress;
 mod report;
 mod script;
+mod stat;
 mod terminal;
 mod workload;
 
@@ -33,7 +37,12 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    // counting
+    /// Count the events of a command, a process, CPUs or a cgroup
+    Stat(Box<stat::Args>),
+    /// List the events that this machine has
+    List(list::Args),
+    /// Say what works on this machine, and how to fix the rest
+    Doctor(doctor::Args),
 
     // recording
     /// Show where a recording's time went: by function, as a flame graph, or for other tools
@@ -46,7 +55,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
-        // counting
+        Command::Stat(args) => stat::run(&args),
+        Command::List(args) => list::run(&args),
+        Command::Doctor(args) => doctor::run(&args),
 
         // recording
         Command::Report(args) => report::run(&args),

@@ -14,28 +14,21 @@ pub fn is_kernel_permitted() -> bool {
     *IS_PERMITTED
 }
 
-/// Applies the rule to an event whose modes the user left open.
+/// Applies the rule to a built-in event.
 pub fn widen(builder: &mut Builder) {
-    let event = builder.get_event();
-    if event.modes() != Modes::Separate {
-        return;
+    let user_name = format!("{}:u", builder.get_event().name());
+    widen_or_rename(builder, user_name);
+}
+
+/// Applies the rule to an event whose modes the user left open, and says whether it was renamed.
+pub fn widen_or_rename(builder: &mut Builder, user_name: String) -> bool {
+    if builder.get_event().modes() != Modes::Separate {
+        return false;
     }
     if is_kernel_permitted() {
         builder.include_kernel().include_hv();
-    } else {
-        let renamed = event.clone().with_name(with_user_modifier(event.name()));
-        builder.event(renamed);
+        return false;
     }
-}
-
-fn with_user_modifier(name: &str) -> String {
-    let has_modifiers = name
-        .rsplit_once(':')
-        .is_some_and(|(_, last)| last.chars().all(|c| "pPSDWeIGHb".contains(c)));
-    let separator = if has_modifiers || name.contains('/') && !name.starts_with("mem:") {
-        ""
-    } else {
-        ":"
-    };
-    format!("{name}{separator}u")
+    builder.event(builder.get_event().clone().with_name(user_name));
+    true
 }

@@ -17,7 +17,7 @@ use task::Task;
 
 use crate::exit;
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
     /// Measure these running processes, with all their threads
