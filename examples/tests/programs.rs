@@ -1,0 +1,85 @@
+//! Runs the example programs, which `cargo test` builds along with this test.
+
+#![cfg(target_os = "linux")]
+
+use std::env;
+use std::process::Output;
+
+use perfev_testkit::{Isolated, Need, needs_met, require};
+
+fn run(example: &str, conditions: Isolated) -> Output {
+    let test = env::current_exe().unwrap();
+    let path = test
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("examples")
+        .join(example);
+    assert!(
+        path.exists(),
+        "run `cargo test` without `--test`, so that it builds the examples"
+    );
+    conditions.command(path).output().unwrap()
+}
+
+fn output_of(example: &str) -> String {
+    let output = run(example, Isolated::new().ordinary_user());
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The number at the start of the line that holds `label`.
+fn number(text: &str, label: &str) -> Option<u64> {
+    let mut lines = text.lines().filter(|line| line.contains(label));
+    lines.find_map(|line| line.split_whitespace().next()?.parse().ok())
+}
+
+#[test]
+fn the_tour_counts_and_samples_as_an_ordinary_user() {
+    require!(OrdinaryUser);
+    let text = output_of("tour");
+    for label in [
+        "task-clock",
+        "page-faults",
+        "samples of",
+        "switches to sleep",
+        "+0x",
+    ] {
+        assert!(number(&text, label) > Some(0), "no {label} in {text}");
+    }
+    let is_explained = |line: &str| line.contains("instructions on this thread: ");
+    assert!(
+        number(&text, "instructions") > Some(0) || text.lines().any(is_explained),
+        "{text}"
+    );
+    for words in [" 0 lost", "SAMPLE ", "SWITCH ", "MMAP "] {
+        assert!(text.contains(words), "no {words} in {text}");
+    }
+}
+
+#[test]
+fn the_tour_says_how_to_allow_a_denied_system_call() {
+    let output = run("tour", Isolated::new().deny_perf_event_open());
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        message.contains("seccomp") && message.contains("--cap-add PERFMON"),
+        "{message}"
+    );
+}
+
+#[test]
+fn the_short_sampling_examples_print_what_they_promise() {
+    require!(OrdinaryUser);
+    assert!(output_of("context_switches").contains("asleep for"));
+    assert!(output_of("call_chains").contains("  0x"));
+    assert!(output_of("flight_recorder").contains("request 300 took"));
+    for example in ["core_only", "sys_only"] {
+        assert!(number(&output_of(example), "page faults") > Some(0));
+    }
+    if needs_met(&[Need::Breakpoints]) {
+        let text = output_of("watchpoint");
+        let writers: Vec<_> = text.lines().map(|line| line.split(' ').nth(1)).collect();
+        assert!(matches!(writers[..], [main, other, again] if main == again && main != other));
+    }
+}
