@@ -66,6 +66,8 @@ pub enum Need {
     Corpus,
     /// `PERFEV_UAPI_HEADER` names the header that perfev-sys was generated from.
     UapiHeader,
+    /// The shared library of this name, such as `libpfm.so.4`, can be loaded.
+    Library(&'static str),
     /// This program is on `PATH`.
     Tool(&'static str),
 }

@@ -82,6 +82,13 @@ fn each_page_faults_once_until_reset() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn a_library_is_there_if_it_loads() {
+    assert!(Need::Library("libm.so.6").is_met());
+    assert!(!Need::Library("libno-such.so.0").is_met());
+}
+
+#[test]
 fn pinning_leaves_one_cpu() {
     let last = *allowed_cpus().last().unwrap();
     pin_to_cpu(last);

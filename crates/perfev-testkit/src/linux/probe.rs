@@ -1,5 +1,6 @@
 //! Finds out whether a need is met, by trying it.
 
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -106,6 +107,7 @@ pub(crate) fn check(need: Need) -> Verdict {
             check(Need::PerfEvents)?;
             ensure(Probe::using(feature).open().is_err(), "this kernel has it")
         }
+        Need::Library(name) => library(name),
         Need::Corpus | Need::UapiHeader | Need::Tool(_) => need.check(),
     }
 }
@@ -143,6 +145,14 @@ fn pmu(name: &str) -> Verdict {
         Path::new(PMUS).join(name).exists(),
         &format!("this kernel has no {name} PMU"),
     )
+}
+
+fn library(name: &str) -> Verdict {
+    let c_name = CString::new(name).map_err(|error| error.to_string())?;
+    // SAFETY: the name is a C string, and the test is about to load the same library itself.
+    // It stays loaded, since not every library survives being unloaded.
+    let handle = unsafe { libc::dlopen(c_name.as_ptr(), libc::RTLD_LAZY) };
+    ensure(!handle.is_null(), &format!("{name} is not installed"))
 }
 
 /// Only core PMUs have a `cpus` file.
