@@ -275,7 +275,9 @@ impl<'a> Lookup<'a> {
             || !word.contains(char::is_lowercase) && !has_wildcard(word);
         let hint = if strip_prefix(word, "L2-").is_some() {
             "perf takes L2 for the last level: write LLC for that, or the vendor's name for the second"
-        } else if is_vendors && refusal.is_none() {
+        } else if is_vendors && !spec.parts.is_empty() && self.tracefs().is_err() {
+            "a vendor's name needs a libpfm4 that knows this CPU, and a tracepoint needs tracefs"
+        } else if is_vendors {
             "`perfev list` shows this machine's events; a vendor's name needs a libpfm4 that knows this CPU"
         } else {
             "`perfev list` shows this machine's events"
@@ -345,7 +347,8 @@ fn generic(spec: &Spec) -> Option<(Event, usize)> {
     let head = &spec.head;
     let plain = spec.parts.iter().take_while(|part| part.value.is_none());
     let qualifiers: Vec<&str> = plain.map(|part| &*part.key.text).collect();
-    if let Some((cache, parts)) = names::cache(&head.text, &qualifiers) {
+    // A name of one word is left to `names::generic`, which knows that `branch-misses` is no cache.
+    if let Some((cache, parts @ 1..)) = names::cache(&head.text, &qualifiers) {
         return Some((cache.into(), parts));
     }
     let by_type = || {

@@ -139,3 +139,6 @@ impl Parser<'_, '_> {
         })
     }
 }
+
+#[cfg(all(test, unix))]
+mod tests;

@@ -1,0 +1,177 @@
+use std::hint::black_box;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use perfev::events::{KProbe, UProbe};
+use perfev::{Builder, ErrorKind};
+use perfev_testkit::{Need, require};
+
+use crate::{builder, count, writer};
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn perfev_probed_function(value: u64) -> u64 {
+    black_box(value) + 1
+}
+
+fn call_37_times() {
+    for value in 0..37 {
+        black_box(perfev_probed_function(value));
+    }
+}
+
+/// The file and the offset in it of an address in this process, by the kernel's account.
+fn locate(address: u64) -> (PathBuf, u64) {
+    let hex = |digits| u64::from_str_radix(digits, 16).unwrap();
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let found = maps.lines().find_map(|line| {
+        let columns: Vec<_> = line.split(' ').collect();
+        let (start, end) = columns[0].split_once('-')?;
+        let offset = address
+            .checked_sub(hex(start))
+            .filter(|_| address < hex(end))?;
+        Some((line[line.find('/')?..].into(), hex(columns[2]) + offset))
+    });
+    found.unwrap()
+}
+
+#[test]
+fn a_uprobe_by_offset_counts_calls_and_returns() {
+    require!(Need::Uprobes);
+    let (file, offset) = locate(perfev_probed_function as *const () as u64);
+    assert_eq!(file, env::current_exe().unwrap());
+    for probe in [
+        Builder::new(UProbe::probe(&file, offset).unwrap()),
+        Builder::new(UProbe::retprobe(&file, offset).unwrap()),
+        builder(&format!("uprobe:'{}':{offset:#x}", file.display())),
+    ] {
+        assert_eq!(count(&probe, call_37_times), 37, "{}", probe.get_event());
+    }
+}
+
+#[test]
+fn a_nul_in_a_path_is_an_error() {
+    assert_eq!(
+        UProbe::probe("/a\0b", 0).unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+    assert_eq!(
+        KProbe::probe("a\0b", 0).unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+}
+
+#[test]
+fn a_kprobe_counts_calls_and_returns() {
+    require!(Need::Kprobes);
+    let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
+    let address = symbols
+        .lines()
+        .find_map(|line| line.strip_suffix(" T ksys_write"))
+        .unwrap();
+    let write = writer();
+    for probe in [
+        Builder::new(KProbe::probe("ksys_write", 0).unwrap()),
+        Builder::new(KProbe::for_addr(false, u64::from_str_radix(address, 16).unwrap()).unwrap()),
+        builder("kretprobe:ksys_write"),
+    ] {
+        assert_eq!(count(&probe, || write(10)), 10, "{}", probe.get_event());
+    }
+    let error = builder("kprobe:no_such_function").build().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::UnsupportedEvent, "{error}");
+}
+
+#[test]
+fn a_uprobe_defined_in_tracefs_counts_in_user_mode() {
+    // Definitions are shared by the whole machine, so this runs only where kprobes may.
+    require!(Need::Kprobes, Need::Uprobes, Need::Tracefs);
+    let (file, offset) = locate(perfev_probed_function as *const () as u64);
+    let definitions = perfev::events::tracefs().unwrap().join("uprobe_events");
+    fs::write(
+        &definitions,
+        format!("p:perfev/probed {}:{offset:#x}\n", file.display()),
+    )
+    .unwrap();
+    let calls = count(&builder("perfev:probed:u"), call_37_times);
+    fs::write(&definitions, "").unwrap();
+    assert_eq!(calls, 37);
+}
+
+#[cfg(not(feature = "symbols"))]
+#[test]
+fn a_function_by_name_says_which_feature_it_needs() {
+    let error = "uprobe:/bin/sh:main".parse::<Builder>().unwrap_err();
+    assert!(error.hint().unwrap().contains("`symbols`"), "{error}");
+}
+
+#[cfg(feature = "symbols")]
+mod by_name {
+    use super::*;
+
+    #[test]
+    fn a_uprobe_counts_calls_in_a_position_independent_program() {
+        require!(Need::Uprobes);
+        let program = env::current_exe().unwrap();
+        for probe in [
+            Builder::new(UProbe::symbol(&program, "perfev_probed_function").unwrap()),
+            Builder::new(UProbe::symbol_return(&program, "perfev_probed_function").unwrap()),
+            builder(&format!(
+                "uprobe:'{}':perfev_probed_function",
+                program.display()
+            )),
+        ] {
+            assert_eq!(count(&probe, call_37_times), 37, "{}", probe.get_event());
+        }
+    }
+
+    /// glibc keeps an older `realpath` or `glob` beside the one that programs get.
+    #[cfg(target_env = "gnu")]
+    #[test]
+    fn a_library_s_function_is_the_version_that_the_loader_binds() {
+        require!(Need::Pmu("uprobe"));
+        for (name, function) in [
+            ("realpath", libc::realpath as *const ()),
+            ("glob", libc::glob as *const ()),
+        ] {
+            let (library, offset) = locate(function as u64);
+            let probe = Builder::new(UProbe::symbol(&library, name).unwrap());
+            assert_eq!(probe.attr().config2(), offset, "{name}");
+        }
+        if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+            let error =
+                UProbe::symbol(locate(libc::glob as *const () as u64).0, "memcpy").unwrap_err();
+            assert!(
+                error.reason().contains("only chooses an implementation"),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_function_that_cannot_be_found_is_explained() {
+        let program = env::current_exe().unwrap();
+        let error = UProbe::symbol(&program, "perfev_probed_functoin").unwrap_err();
+        assert_eq!(error.hint(), Some("did you mean `perfev_probed_function`?"));
+        let beyond = format!(
+            "uprobe:'{}':perfev_probed_function+0x10000",
+            program.display()
+        );
+        assert!(
+            beyond
+                .parse::<Builder>()
+                .unwrap_err()
+                .reason()
+                .contains("bytes long")
+        );
+
+        let scratch = tempfile::tempdir().unwrap();
+        let file = scratch.path().join("program");
+        let kind = |path| UProbe::symbol(path, "main").unwrap_err().kind();
+        assert_eq!(kind(file.as_path()), ErrorKind::TargetNotFound);
+        assert_eq!(kind(scratch.path()), ErrorKind::InvalidInput);
+        for bytes in [&b"#!/bin/sh\n"[..], &fs::read(&program).unwrap()[..4096]] {
+            fs::write(&file, bytes).unwrap();
+            assert_eq!(kind(file.as_path()), ErrorKind::InvalidInput);
+        }
+    }
+}
