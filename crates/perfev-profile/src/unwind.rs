@@ -31,6 +31,8 @@ const X86_BP: u32 = 6;
 const AARCH64_FP: u32 = 29;
 /// More than the largest stack dump (64 KiB) can hold, so only broken tables get this far.
 const MAX_FRAMES: usize = 8192;
+/// Once the tables in memory reach this size, no more are read.
+const MAX_TABLE_BYTES: usize = 1 << 30;
 /// framehop keeps addresses within a module in 32 bits.
 const SLOT_BITS: u32 = 32;
 /// An address in no slot, for which framehop follows the frame pointer.
@@ -139,6 +141,7 @@ struct Walker<U: framehop::Unwinder> {
     cache: U::Cache,
     /// `None` for a module without usable tables.
     loaded: HashMap<ModuleId, Option<Segments>>,
+    table_bytes: usize,
 }
 
 impl<U> Walker<U>
@@ -150,6 +153,7 @@ where
             unwinder,
             cache,
             loaded: HashMap::new(),
+            table_bytes: 0,
         }
     }
 
@@ -204,7 +208,20 @@ where
     fn code(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<Code> {
         let slot = u64::from(id.0) << SLOT_BITS;
         let segments = self.loaded.entry(id).or_insert_with(|| {
+            if self.table_bytes >= MAX_TABLE_BYTES {
+                return None;
+            }
             let (segments, sections) = load(&thread.places.modules, id, thread.options)?;
+            let tables = [
+                &sections.eh_frame,
+                &sections.eh_frame_hdr,
+                &sections.debug_frame,
+            ];
+            self.table_bytes += tables
+                .into_iter()
+                .flatten()
+                .map(|table| table.len())
+                .sum::<usize>();
             let range = slot..slot + u64::from(u32::MAX);
             self.unwinder
                 .add_module(framehop::Module::new(String::new(), range, slot, sections));

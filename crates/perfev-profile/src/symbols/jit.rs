@@ -66,7 +66,7 @@ impl JitSymbols {
         let (start, size) = (number()?, number()?);
         let name = self.names.push(fields.next()?.iter().copied());
         self.functions
-            .insert(start..start.saturating_add(size), (start, name));
+            .set(start..start.saturating_add(size), Some((start, name)));
         Some(())
     }
 

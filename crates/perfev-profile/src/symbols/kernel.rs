@@ -97,18 +97,20 @@ impl KernelSymbols {
                     "not read, because the recording is of another kernel than the running one",
                 ));
             }
-            _ => (options.origin == Origin::Unknown).then(binary::unknown_machine),
+            _ if options.origin != Origin::Unknown => None,
+            // Any kernel would give a plausible name to any other's address.
+            _ if options.root.is_some() => Some(binary::unknown_machine()),
+            _ => {
+                return Err(WarningKind::Mismatch.because(
+                    "not read, because the recording does not say which kernel it is of; name / as the root directory if it is this one",
+                ));
+            }
         };
         let preloaded = preload.and_then(|thread| thread.join().ok());
         let table = Self::new(preloaded.unwrap_or_else(Kallsyms::read)?, image);
         if table.symbols.is_empty() {
             return Err(WarningKind::Unreadable.because(
                 "kernel frames have no names, because /proc/kallsyms hides its addresses; run as root, or lower kernel.kptr_restrict and kernel.perf_event_paranoid",
-            ));
-        }
-        if problem.is_some() && table.shift != 0 {
-            return Err(WarningKind::Mismatch.because(
-                "not read, because the recording's kernel is unknown and was at another address",
             ));
         }
         Ok(Self { problem, ..table })

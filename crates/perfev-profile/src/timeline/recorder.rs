@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use perfev_record::Record;
 
 use super::{Span, State, Timeline, Times};
@@ -38,8 +38,8 @@ struct Live {
 pub(crate) struct Recorder {
     live: HashMap<u32, Live>,
     ended: Vec<Live>,
-    /// The last thread to exit on each CPU, which has one more switch to come.
-    dying: HashMap<Option<u32>, u32>,
+    /// A thread goes on switching for a moment after its exit record.
+    exited: HashSet<u32>,
     losses: u64,
     has_switches: bool,
     /// Blocked time by thread and stack.
@@ -64,7 +64,7 @@ impl Recorder {
                 };
                 self.has_switches = true;
                 // 0 is every CPU's idle thread, and -1 one that has been reaped.
-                if tid == 0 || tid == u32::MAX || self.dying.get(&switch.cpu()) == Some(&tid) {
+                if tid == 0 || tid == u32::MAX || self.exited.contains(&tid) {
                     return;
                 }
                 let state = match (switch.is_in(), switch.is_preempted()) {
@@ -76,7 +76,7 @@ impl Recorder {
             }
             Record::Comm(comm) => {
                 if comm.is_exec() {
-                    self.dying.retain(|_, tid| *tid != comm.tid());
+                    self.exited.remove(&comm.tid());
                 }
                 let is_running = self
                     .live
@@ -99,9 +99,9 @@ impl Recorder {
                     }
                 }
             }
-            Record::Fork(task) => self.dying.retain(|_, tid| *tid != task.tid()),
+            Record::Fork(task) => drop(self.exited.remove(&task.tid())),
             Record::Exit(task) => {
-                self.dying.insert(record.cpu(), task.tid());
+                self.exited.insert(task.tid());
                 if let Some(live) = self.live.remove(&task.tid()) {
                     self.end(live, record.time().unwrap_or(task.time()), tracker);
                 }

@@ -265,9 +265,11 @@ impl Tracker {
         );
         let thread = self.places.tasks.thread(pid, tid);
         let cookie = self.chain.read(sample, self.events[event].max_stack);
+        self.chain
+            .unwind(sample, &mut self.unwinder, &self.places, &self.options);
+        self.chain.start_at(sample);
+        // A deferred sample gets its stack when it is released.
         let stack = if cookie.is_none() {
-            self.chain
-                .unwind(sample, &mut self.unwinder, &self.places, &self.options);
             self.stacks.intern(&mut self.chain, pid, &mut self.places)
         } else {
             StackId(0)

@@ -143,7 +143,7 @@ impl Places {
     pub fn ksymbol(&mut self, symbol: &Ksymbol<'_>) {
         let range = symbol.addr()..symbol.addr().saturating_add(symbol.len().into());
         if symbol.is_unregister() {
-            self.kernel.remove(&range);
+            self.kernel.set(range, None);
             self.kernel_version += 1;
         } else {
             let module = Module::new(ModuleKind::KernelFunction, symbol.name().as_bytes());
@@ -158,7 +158,7 @@ impl Places {
     }
 
     fn insert_kernel(&mut self, range: Range<u64>, module: Module) {
-        self.kernel.insert(range, self.modules.intern(module));
+        self.kernel.set(range, Some(self.modules.intern(module)));
         self.kernel_version += 1;
     }
 

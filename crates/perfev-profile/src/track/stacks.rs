@@ -50,9 +50,6 @@ impl Chain {
         }
         if chain.len() >= max_stack && self.addresses() >= max_stack {
             self.0.push(CUT);
-        } else if chain.len() <= 2 && self.addresses() == 0 {
-            self.0.truncate(VERSION_WORDS + 1);
-            self.0.extend(sample.ip());
         }
         None
     }
@@ -89,6 +86,22 @@ impl Chain {
         let pid = sample.pid().unwrap_or(u32::MAX);
         if !unwinder.unwind(start, stack.data(), pid, places, options, &mut self.0) {
             self.0.push(CUT);
+        }
+    }
+
+    /// Makes the sampled instruction the innermost frame. A precise event's chain starts a little
+    /// after it, and a chain may leave out the sampled mode, or be empty.
+    #[inline]
+    pub fn start_at(&mut self, sample: &Sample<'_>) {
+        let Some(ip) = sample.ip().filter(|ip| (1..FIRST_MARKER).contains(ip)) else {
+            return;
+        };
+        let context = context_of(sample.cpu_mode()).0;
+        let first = (VERSION_WORDS + 1..self.0.len()).find(|&at| self.0[at] < FIRST_MARKER);
+        match first {
+            Some(at) if self.0[at] == ip => {}
+            Some(at) if self.0[at - 1] == context => self.0[at] = ip,
+            _ => drop(self.0.splice(VERSION_WORDS..VERSION_WORDS, [context, ip])),
         }
     }
 

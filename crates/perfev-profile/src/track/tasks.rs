@@ -67,8 +67,7 @@ pub(crate) enum Mapping {
 
 #[derive(Debug, Default)]
 pub(crate) struct Process {
-    /// Shared with the parent until either maps something.
-    pub mappings: Arc<RangeMap<Mapping>>,
+    pub mappings: RangeMap<Mapping>,
     /// Unique among all processes, and changed with `mappings`.
     pub version: u64,
     tasks: usize,
@@ -134,7 +133,7 @@ impl Tasks {
     pub fn exec(&mut self, pid: u32, tid: u32) {
         // A thread that execs takes over the id of its leader, which has just exited.
         self.task(pid, tid).has_exited = false;
-        self.replace_mappings(pid, Arc::default());
+        self.replace_mappings(pid, RangeMap::default());
     }
 
     pub fn fork(&mut self, (pid, tid): (u32, u32), (ppid, ptid): (u32, u32)) {
@@ -147,9 +146,7 @@ impl Tasks {
             has_exited: false,
         };
         if pid == tid {
-            let inherited = self
-                .process(ppid)
-                .map(|parent| Arc::clone(&parent.mappings));
+            let inherited = self.process(ppid).map(|parent| parent.mappings.clone());
             self.replace_mappings(pid, inherited.unwrap_or_default());
         }
     }
@@ -169,7 +166,7 @@ impl Tasks {
     }
 
     pub fn map(&mut self, pid: u32, range: Range<u64>, mapping: Mapping) {
-        Arc::make_mut(&mut self.changed(pid).mappings).insert(range, mapping);
+        self.changed(pid).mappings.set(range, Some(mapping));
     }
 
     pub fn unmap(&mut self, pid: u32, range: &Range<u64>) {
@@ -177,11 +174,11 @@ impl Tasks {
             .process(pid)
             .is_some_and(|process| process.mappings.overlaps(range))
         {
-            Arc::make_mut(&mut self.changed(pid).mappings).remove(range);
+            self.changed(pid).mappings.set(range.clone(), None);
         }
     }
 
-    fn replace_mappings(&mut self, pid: u32, mappings: Arc<RangeMap<Mapping>>) {
+    fn replace_mappings(&mut self, pid: u32, mappings: RangeMap<Mapping>) {
         let process = self.changed(pid);
         process.mappings = mappings;
         process.has_exited = false;

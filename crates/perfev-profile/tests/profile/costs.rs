@@ -60,6 +60,19 @@ fn a_return_address_belongs_to_the_call_before_it() {
 }
 
 #[test]
+fn self_cost_goes_to_the_sampled_instruction_wherever_the_chain_starts() {
+    let (mut recording, _root) = with_functions(Options::new(), &["main", "precise", "skid"]);
+    let chains: [&[u64]; 2] = [&[Context::USER.0, f(2), f(0)], &[]];
+    for chain in chains {
+        recording.put(|to| to.sample(&SampleFields::new().period(1).ip(f(1)).callchain(chain)));
+    }
+    assert_eq!(
+        folded(&recording.finish().view(0)),
+        ["app;main;precise 1", "app;precise 1"]
+    );
+}
+
+#[test]
 fn a_chain_at_the_kernels_limit_is_marked_as_cut() {
     let (mut recording, _root) = with_functions(Options::new(), &["deep"]);
     let profile = recording

@@ -2,6 +2,7 @@
 
 use perfev_profile::Options;
 use perfev_record::encode::Mapping;
+use perfev_testkit::{Isolated, Limit};
 
 use crate::support::{PID, Recording, folded};
 
@@ -100,6 +101,26 @@ fn a_reused_process_id_starts_afresh() {
         .sample(1, &[0x1010])
         .finish();
     assert_eq!(folded(&profile.view(0)), ["init;[unknown] 1"]);
+}
+
+#[test]
+fn many_children_of_a_large_process_do_not_each_copy_its_mappings() {
+    // Copies would take 16 GB.
+    const MANY: u32 = 20_000;
+    Isolated::new().limit(Limit::AddressSpace, 2 << 30).run(|| {
+        let mut recording = parent();
+        for page in 0..u64::from(MANY) {
+            recording.map((1 << 30) + page * 0x1000, 0x1000, 0, "/absent/old");
+        }
+        for child in 200..200 + MANY {
+            recording
+                .task(child, child)
+                .put(|to| to.fork(PID, PID))
+                .map(0x8000, 0x1000, 0, "/absent/new");
+        }
+        let profile = recording.sample(1, &[0x8001, (1 << 30) + 0x5002]).finish();
+        assert_eq!(folded(&profile.view(0)), ["parent;old+0x2;new+0x1 1"]);
+    });
 }
 
 #[test]
