@@ -106,8 +106,10 @@ impl Metadata {
         Ok(())
     }
 
+    /// What decodes the records of these events.
+    #[must_use]
     #[inline]
-    pub(crate) fn layouts(&self) -> &Layouts {
+    pub fn layouts(&self) -> &Layouts {
         &self.layouts
     }
 
