@@ -7,3 +7,7 @@ struct Testing;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sampling.md")]
 struct Sampling;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/perf-data.md")]
+struct PerfData;

@@ -5,11 +5,14 @@
 
 mod completions;
 mod doctor;
+mod dump;
 mod events;
 mod exit;
 mod list;
 mod modes;
 mod progress;
+mod record;
+mod recording;
 mod report;
 mod script;
 mod stat;
@@ -43,8 +46,10 @@ enum Command {
     List(list::Args),
     /// Say what works on this machine, and how to fix the rest
     Doctor(doctor::Args),
-
-    // recording
+    /// Sample a command, running tasks or CPUs into a perf.data file
+    Record(record::Args),
+    /// Print a recording's records, metadata or totals, as text or JSON
+    Dump(dump::Args),
     /// Show where a recording's time went: by function, as a flame graph, or for other tools
     Report(report::Args),
     /// Print a recording's samples and stacks, in the layout of `perf script`
@@ -58,8 +63,8 @@ fn main() -> ExitCode {
         Command::Stat(args) => stat::run(&args),
         Command::List(args) => list::run(&args),
         Command::Doctor(args) => doctor::run(&args),
-
-        // recording
+        Command::Record(args) => record::run(&args),
+        Command::Dump(args) => dump::run(&args),
         Command::Report(args) => report::run(&args),
         Command::Script(args) => script::run(&args),
         Command::Completions(args) => completions::run(&args),

@@ -1,16 +1,16 @@
 //! The recording that `report` and `script` read, and where its binaries are.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use perfev_data::record::{Arch, AttrFlag, CpuMode};
-use perfev_data::{BuildId, Entry, Metadata, Reader};
+use perfev_data::{BuildId, Entry, Metadata};
 use perfev_profile::{Event, Options, Origin, Warning, WarningKind};
 
 use crate::exit;
 use crate::progress::Progress;
+use crate::recording::{self, Recording};
 use crate::terminal::{note, warning};
 
 /// More than this many are summed up in one line.
@@ -46,7 +46,7 @@ impl Source {
             anyhow::ensure!(dir.is_dir(), "{} is not a directory", dir.display());
         }
         Ok(Input {
-            reader: open(&self.input)?,
+            reader: recording::open(&self.input)?,
             path: self.input.clone(),
             damage: None,
         })
@@ -101,18 +101,9 @@ impl Source {
     }
 }
 
-fn open(path: &Path) -> Result<Reader<File>> {
-    let file = if path == Path::new("-") {
-        Path::new("/dev/stdin")
-    } else {
-        path
-    };
-    Reader::open(file).with_context(|| format!("cannot read {}", path.display()))
-}
-
 /// An open recording.
 pub struct Input {
-    reader: Reader<File>,
+    reader: Recording,
     path: PathBuf,
     damage: Option<perfev_data::Error>,
 }
@@ -169,12 +160,7 @@ impl Input {
                 }
             }
             if let Some(progress) = &mut progress {
-                progress.update(
-                    || match (self.reader.position() >> 20, self.reader.input_len()) {
-                        (read, Some(all)) => format!("reading: {read} of {} MiB", all >> 20),
-                        (read, None) => format!("reading: {read} MiB"),
-                    },
-                );
+                recording::show_progress(progress, &self.reader);
             }
         }
         catch_up(consumer, self.reader.metadata());

@@ -3,5 +3,8 @@
 #![cfg(target_os = "linux")]
 #![allow(dead_code)]
 
+mod dump;
 mod frame;
+mod record;
+mod recordings;
 mod support;
