@@ -61,8 +61,8 @@ impl Error {
     }
 
     pub(crate) fn limit(what: &str, limit: impl fmt::Display) -> Self {
-        let message = format_args!("more than {limit} {what}; make several smaller recordings");
-        Self::new(ErrorKind::LimitExceeded, message.to_string())
+        let message = format!("more than {limit} {what}; make several smaller recordings");
+        Self::new(ErrorKind::LimitExceeded, message)
     }
 
     /// Says where the fault lies, unless that is known already.
