@@ -11,3 +11,7 @@ struct Sampling;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/perf-data.md")]
 struct PerfData;
+
+#[cfg(all(doctest, feature = "frameworks"))]
+#[doc = include_str!("../../docs/benchmarking.md")]
+struct Benchmarking;

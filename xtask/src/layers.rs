@@ -51,7 +51,7 @@ const LAYERS: &[Layer] = &[
     ]),
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
-    layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "thiserror"]),
+    layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),
     layer("perfev-cli", &["perfev", "perfev-data", "perfev-pfm", "perfev-profile", ANY_THIRD_PARTY]),
 ];
 

@@ -25,7 +25,7 @@ const BODY_RETURNED: i32 = 86;
 ///
 /// alone(|| {
 ///     let mut buffer = vec![1u8; 1 << 20];
-///     Budget::page_faults(0).assert(|| buffer.fill(2));
+///     Budget::page_faults(5).assert(|| buffer.fill(2));
 /// });
 /// ```
 ///

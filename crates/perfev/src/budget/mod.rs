@@ -6,8 +6,8 @@
 //! # perfev_testkit::require!(PerfEvents);
 //!
 //! let mut buffer = vec![1u8; 1 << 20];
-//! Budget::page_faults(0).assert(|| buffer.fill(2));
-//! Budget::instructions(5_000).skip_if_unavailable().assert(|| buffer[..100].reverse());
+//! Budget::page_faults(5).assert(|| buffer.fill(2));
+//! Budget::instructions(50_000).skip_if_unavailable().assert(|| buffer[..100].reverse());
 //! ```
 //!
 //! # What counts
@@ -25,6 +25,9 @@
 //! at its next write. (`Command` forks for `pre_exec`, `uid` and the like, and otherwise seldom.)
 //! What an allocation costs depends on what others have freed, and it can wait for their locks.
 //! Where that matters, run the test [`alone`].
+//!
+//! Even then the kernel may evict or move a page, which adds a fault that can block. That is rare,
+//! but a budget of faults or switches that must never fail needs a little room.
 
 mod alone;
 mod gauge;

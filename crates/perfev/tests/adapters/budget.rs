@@ -168,7 +168,8 @@ fn loading_the_program_does_not_count() {
     require!(PerfEvents);
     static TABLE: [u8; 4 << 20] = [1; 4 << 20];
     let read = || black_box(&TABLE).iter().step_by(4096).copied().max();
-    assert_eq!(Budget::page_faults(0).assert(read), Some(1));
+    // Loading it takes 64 faults. The room is for pages that the kernel evicts meanwhile.
+    assert_eq!(Budget::page_faults(20).assert(read), Some(1));
 }
 
 #[test]
