@@ -1,5 +1,9 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+#![allow(
+    missing_docs,
+    reason = "the entry point that harness's macro generates has none"
+)]
 
 #[cfg(target_os = "linux")]
 mod arguments;
