@@ -15,3 +15,6 @@ struct PerfData;
 #[cfg(all(doctest, feature = "frameworks"))]
 #[doc = include_str!("../../docs/benchmarking.md")]
 struct Benchmarking;
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/counting.md")]
+struct Counting;

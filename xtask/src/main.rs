@@ -1,5 +1,6 @@
 //! Development tasks for the workspace: `cargo xtask help` lists them.
 
+mod bench;
 mod bindings;
 mod cross;
 mod debian;
@@ -16,6 +17,8 @@ use anyhow::{Result, bail};
 const USAGE: &str = "\
 Usage: cargo xtask TASK
 
+  bench [ROW]... [--json] [--quick]
+      Measure against other crates and perf: every row, or those whose names contain a ROW.
   bindings [--check] [--header PATH] [--print-header]
       Regenerate perfev-sys from the kernel's header, or check that it is current.
   layers
@@ -43,6 +46,7 @@ fn run(args: &[String]) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     match task {
+        "bench" => bench::run(rest),
         "bindings" => bindings::run(rest),
         "cross" => cross::run(rest),
         "lab" => lab::run(rest),

@@ -10,7 +10,9 @@
 //! arrive at the same checksum. Only ratios within a row mean anything.
 
 mod allocations;
+pub mod attach;
 pub mod capture;
+pub mod compile;
 mod contest;
 pub mod counting;
 pub mod decode;
@@ -41,6 +43,9 @@ pub const WORKLOADS: &[Workload] = &[
     ("read-counter", counting::read_counter),
     ("read-group", counting::read_group),
     ("open-close", counting::open_close),
+    ("attach-threads", attach::threads),
+    ("build-facade", compile::facade),
+    ("build-core", compile::core),
 ];
 
 /// How much work to do.

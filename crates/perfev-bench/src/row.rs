@@ -39,6 +39,8 @@ pub enum Goal {
     TimesPeer(f64),
     /// At most this many times the floor's time.
     WithinFloor(f64),
+    /// At most this many microseconds for each item.
+    Microseconds(f64),
     /// No allocation at all.
     NoAllocation,
     /// A peak of at most this many MiB.
@@ -50,8 +52,9 @@ pub enum Goal {
 impl fmt::Display for Goal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::TimesPeer(times) => write!(f, "at least {times}× the best peer's speed"),
+            Self::TimesPeer(times) => write!(f, "at least {times:.2}× the best peer's speed"),
             Self::WithinFloor(times) => write!(f, "at most {times}× the floor's time"),
+            Self::Microseconds(limit) => write!(f, "at most {limit} µs"),
             Self::NoAllocation => f.write_str("no allocation"),
             Self::MemoryMib(limit) => write!(f, "at most {limit} MiB"),
             Self::MemoryOfPeer(share) => write!(f, "at most {share}× the best peer's memory"),
@@ -106,6 +109,7 @@ impl Row {
         Some(match goal {
             Goal::TimesPeer(least) => self.times_peer().map(|times| (times, times >= least))?,
             Goal::WithinFloor(limit) => at_most(self.over_floor()?, limit),
+            Goal::Microseconds(limit) => at_most(self.best(Role::Ours)?.nanoseconds / 1e3, limit),
             Goal::NoAllocation => at_most(self.best(Role::Ours)?.allocations?, 0.0),
             Goal::MemoryMib(limit) => at_most(memory(Role::Ours)?, limit),
             Goal::MemoryOfPeer(limit) => at_most(memory(Role::Ours)? / memory(Role::Peer)?, limit),

@@ -41,20 +41,47 @@ pub struct Counter {
 
 impl Counter {
     pub(crate) fn open(builder: &Builder) -> Result<Self> {
-        Self::open_with(builder, &mut open::Plain)
+        let request = Request::leader(builder, &builder.target)?;
+        let Some((descriptor, thread)) = open::alone(&request, &builder.target) else {
+            return Self::open_with(request, &builder.target, &mut open::Plain);
+        };
+        let (starts_enabled, direct) = (
+            request.starts_enabled,
+            Some((Arc::clone(&descriptor), Values::default())),
+        );
+        let shared = Shared::new(move || {
+            (
+                OpenGroup::alone(request, descriptor, thread),
+                Target::this_thread(),
+            )
+        });
+        let mut counter = Self {
+            shared,
+            member: 0,
+            follows_leader: true,
+            direct,
+        };
+        if starts_enabled {
+            counter.enable()?;
+        }
+        Ok(counter)
     }
 
-    pub(super) fn open_with(builder: &Builder, opener: &mut dyn Opener) -> Result<Self> {
-        let request = Request::leader(builder, &builder.target)?;
-        let group = open::groups(vec![vec![request]], &builder.target, opener)?.remove(0);
-        let mut counter = Self::lead(group, &builder.target);
+    pub(super) fn open_with(
+        request: Request,
+        target: &Target,
+        opener: &mut dyn Opener,
+    ) -> Result<Self> {
+        let group = open::groups(vec![vec![request]], target, opener)?.remove(0);
+        let mut counter = Self::lead(group, target);
         counter.start_if_asked()?;
         Ok(counter)
     }
 
     /// The handle to an open group's leader.
     pub(super) fn lead(group: OpenGroup, target: &Target) -> Self {
-        let shared = Shared::new(group, target.clone());
+        let target = target.clone();
+        let shared = Shared::new(|| (group, target));
         let direct = shared
             .lock()
             .sole_descriptor(TIMES)

@@ -6,7 +6,7 @@ use perfev_core::{Attr, Descriptor, OpenError, OpenStep, UserPage};
 
 use super::snapshot::Values;
 use super::{Counter, Group, Reading};
-use crate::open::{Opener, Plain, Site};
+use crate::open::{Opener, Plain, Request, Site};
 use crate::{Builder, Error, Result, Target};
 
 /// How a [`LocalCounter`] or [`LocalGroup`] is read.
@@ -111,7 +111,8 @@ impl LocalCounter {
     pub(crate) fn open(builder: &Builder) -> Result<Self> {
         check(builder)?;
         let mut pages = Pages::default();
-        let counter = Counter::open_with(builder, &mut pages)?;
+        let request = Request::leader(builder, &builder.target)?;
+        let counter = Counter::open_with(request, &builder.target, &mut pages)?;
         Ok(Self {
             counter,
             page: pages.0.pop(),

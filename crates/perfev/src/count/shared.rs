@@ -1,7 +1,8 @@
 //! The state behind the handles to one group: switching it, reading it, and its baselines.
 
+use std::panic::UnwindSafe;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -19,7 +20,7 @@ pub(super) const GROUP_HEADER: usize = 3;
 
 #[derive(Debug)]
 pub(super) struct Shared {
-    state: Mutex<State>,
+    state: LazyLock<Mutex<State>, Box<dyn FnOnce() -> Mutex<State> + Send + UnwindSafe>>,
     /// Tells this group's counters from all others.
     pub(super) serial: u64,
     /// Counts resets, so that a copy of the baselines can be checked without the lock.
@@ -54,18 +55,25 @@ impl Member {
 }
 
 impl Shared {
-    pub(super) fn new(group: OpenGroup, target: Target) -> Arc<Self> {
+    /// `make` runs when the state is first needed, which a lone descriptor may never come to.
+    pub(super) fn new(
+        make: impl FnOnce() -> (OpenGroup, Target) + Send + UnwindSafe + 'static,
+    ) -> Arc<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let mut state = State {
-            group,
-            target,
-            members: Vec::new(),
-            words: Vec::new(),
-            reads: 0,
+        let make_state = || {
+            let (group, target) = make();
+            let mut state = State {
+                group,
+                target,
+                members: Vec::new(),
+                words: Vec::new(),
+                reads: 0,
+            };
+            state.make_room();
+            Mutex::new(state)
         };
-        state.make_room();
         Arc::new(Self {
-            state: Mutex::new(state),
+            state: LazyLock::new(Box::new(make_state)),
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             resets: AtomicU64::new(0),
             is_enabled: AtomicBool::new(false),

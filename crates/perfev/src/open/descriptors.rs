@@ -44,6 +44,29 @@ pub(crate) struct OpenGroup {
     pub(crate) witnesses: Vec<Descriptor>,
 }
 
+impl OpenGroup {
+    /// What a plan would have made of [`alone`](super::alone)'s result.
+    pub(crate) fn alone(request: Request, descriptor: Arc<Descriptor>, thread: u32) -> Self {
+        let plan = Plan {
+            lanes: vec![Lane {
+                cpu: None,
+                pmu: None,
+            }],
+            pmus: Vec::new(),
+            timing: Timing::Own,
+        };
+        Self {
+            requests: vec![request],
+            shape: Arc::new(Shape {
+                plan,
+                threads: vec![thread],
+            }),
+            descriptors: vec![vec![descriptor]],
+            witnesses: Vec::new(),
+        }
+    }
+}
+
 /// A refused open, with what it takes to explain it once everything else is closed.
 pub(crate) struct Failure<'a> {
     pub(crate) error: OpenError,

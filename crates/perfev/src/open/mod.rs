@@ -84,6 +84,19 @@ pub(crate) fn groups(
     Ok(job.finish(opened))
 }
 
+/// The commonest case without a plan: one plain event that follows the calling thread. Returns its
+/// descriptor and the thread's id. Any other case, and any failure, is left to [`groups`].
+pub(crate) fn alone(request: &Request, target: &Target) -> Option<(Arc<Descriptor>, u32)> {
+    let is_plain = *target == Target::this_thread()
+        && request.read_format() == TIMES
+        && request.event.instances.is_empty()
+        && (request.is_software() || core_kinds().ok()?.is_empty());
+    let descriptor = is_plain
+        .then(|| Descriptor::open(&request.attr, Scope::this_thread(), None))?
+        .ok()?;
+    Some((Arc::new(descriptor), current_thread_id()))
+}
+
 /// Adds a member to an open group in place. That takes an unchanged plan, and no inheritance: once
 /// a child has a copy of the group, the kernel refuses to add to it or to read it.
 pub(crate) fn try_extend(group: &mut OpenGroup, member: &Request, target: &Target) -> Result<bool> {
