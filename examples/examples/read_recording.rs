@@ -1,7 +1,7 @@
 //! Sums a recording's samples by event and thread name, with perfev-data alone. It runs on any OS.
 //!
 //! ```sh
-//! cargo run --example read_recording -- perf.data
+//! cargo run --example read_recording --features data -- perf.data
 //! ```
 
 use std::collections::{BTreeMap, HashMap};

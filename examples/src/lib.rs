@@ -8,13 +8,22 @@ struct Testing;
 #[doc = include_str!("../../docs/sampling.md")]
 struct Sampling;
 
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "data"))]
 #[doc = include_str!("../../docs/perf-data.md")]
 struct PerfData;
 
 #[cfg(all(doctest, feature = "frameworks"))]
 #[doc = include_str!("../../docs/benchmarking.md")]
 struct Benchmarking;
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/counting.md")]
 struct Counting;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/migrating.md")]
+struct Migrating;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

@@ -4,6 +4,7 @@ use crate::os;
 
 /// What one descriptor watches: the `pid` and `cpu` arguments of `perf_event_open`.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(any(target_os = "linux", target_os = "android")), allow(dead_code))]
 pub struct Scope<'a> {
     pub(crate) who: Who<'a>,
     pub(crate) cpu: Option<u32>,

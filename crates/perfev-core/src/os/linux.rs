@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::ffi::{c_int, c_ulong, c_void};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -6,7 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use memmap2::MmapOptions;
 use perfev_sys::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
@@ -99,9 +100,25 @@ pub(crate) fn page_size() -> usize {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
+/// Remembered, since asking would add several percent to opening a counter.
 pub(crate) fn thread_id() -> u32 {
+    thread_local!(static KNOWN: Cell<u32> = const { Cell::new(0) });
+    static FORGETS_ON_FORK: OnceLock<bool> = OnceLock::new();
+    extern "C" fn forget() {
+        KNOWN.set(0);
+    }
+
+    if KNOWN.get() != 0 {
+        return KNOWN.get();
+    }
     // SAFETY: takes no pointer.
-    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+    let tid = unsafe { libc::syscall(libc::SYS_gettid) as u32 };
+    // SAFETY: the handler only stores to a thread-local that needs no initialisation.
+    let register = || unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0;
+    if *FORGETS_ON_FORK.get_or_init(register) {
+        KNOWN.set(tid);
+    }
+    tid
 }
 
 pub(crate) fn switch_owned_events(on: bool) -> io::Result<()> {

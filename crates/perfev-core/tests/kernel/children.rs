@@ -124,3 +124,19 @@ fn a_forked_child_drops_a_ring_without_harm_to_itself_or_its_parent() {
         assert!(page_numbers(&pages, drain(&mut ring)).into_iter().eq(0..10));
     });
 }
+
+#[test]
+fn a_forked_child_knows_its_own_thread_id() {
+    assert_eq!(perfev_core::current_thread_id(), perfev_testkit::gettid());
+    // SAFETY: the child takes no lock and does not allocate.
+    let status = unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            libc::_exit((perfev_core::current_thread_id() != perfev_testkit::gettid()).into());
+        }
+        let mut status = -1;
+        libc::waitpid(pid, &mut status, 0);
+        status
+    };
+    assert_eq!(status, 0);
+}
