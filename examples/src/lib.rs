@@ -27,3 +27,7 @@ struct Migrating;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/events.md")]
+struct Events;

@@ -160,6 +160,7 @@ fn each_mistake_names_its_place_and_cause() {
         ("cycles:k=0", "k=0", "no mode"),
         ("{cycles:pp}:pp", "pp", "highest precision is 3"),
         ("cs/period=1", "/", "never closed"),
+        ("cycles/instructions/", "instructions", "unknown term"),
         ("cs/period/", "period", "needs a value"),
         ("cs/period=1e6/", "1e6", "not a number"),
         (

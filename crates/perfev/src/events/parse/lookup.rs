@@ -105,7 +105,10 @@ impl<'a> Lookup<'a> {
             Operand::None if spec.head.is(DURATION_TIME) => Found::default(),
             Operand::None => {
                 if let Some((event, parts)) = generic(spec) {
-                    return Ok(Found::one(with_config(event, terms)?, parts));
+                    return Ok(Found::one(with_config(&event, terms)?, parts));
+                }
+                if let Some(event) = of_type(spec, terms) {
+                    return Ok(Found::one(event?, 0));
                 }
                 if let Some(event) = self.of_pmu(spec, terms)? {
                     return Ok(Found::one(event, 0));
@@ -342,7 +345,7 @@ fn tracepoint_name(spec: &Spec) -> Option<(String, Range<usize>)> {
     ))
 }
 
-/// An event that needs no sysfs, and how many parts its name has.
+/// A generic or raw event, and how many parts its name has.
 fn generic(spec: &Spec) -> Option<(Event, usize)> {
     let head = &spec.head;
     let plain = spec.parts.iter().take_while(|part| part.value.is_none());
@@ -351,31 +354,35 @@ fn generic(spec: &Spec) -> Option<(Event, usize)> {
     if let Some((cache, parts @ 1..)) = names::cache(&head.text, &qualifiers) {
         return Some((cache.into(), parts));
     }
-    let by_type = || {
-        let fixed = FIXED_TYPES.iter().find(|(name, _)| head.is(name));
-        let numbered = || strip_prefix(&head.text, "type")?.parse().ok();
-        let event_type = fixed.map(|&(_, number)| number).or_else(numbered)?;
-        is_pmu_form(spec).then(|| Event::new(event_type, 0))
-    };
-    Some((names::generic(&head.text).or_else(by_type)?, 0))
+    Some((names::generic(&head.text)?, 0))
 }
 
-/// Applies `config=` to `config4=`, or a generic name as in `software/page-faults/`.
-fn with_config(event: Event, terms: &[&Term]) -> Parsed<Event> {
+/// `software/config=2/`, `software/page-faults/` or `type12/config=5/`.
+fn of_type(spec: &Spec, terms: &[&Term]) -> Option<Parsed<Event>> {
+    let fixed = FIXED_TYPES.iter().find(|(name, _)| spec.head.is(name));
+    let numbered = || strip_prefix(&spec.head.text, "type")?.parse().ok();
+    let event_type = fixed
+        .map(|&(_, number)| number)
+        .or_else(numbered)
+        .filter(|_| is_pmu_form(spec))?;
+    let first = terms.first().filter(|term| term.value.is_none());
+    Some(
+        match first.and_then(|term| names::generic(&term.key.text)) {
+            Some(named) if named.encoding.event_type == event_type => {
+                with_config(&named, &terms[1..])
+            }
+            _ => with_config(&Event::new(event_type, 0), terms),
+        },
+    )
+}
+
+/// Applies `config=` to `config4=`.
+fn with_config(event: &Event, terms: &[&Term]) -> Parsed<Event> {
     let mut encoding = event.encoding;
     for term in terms {
-        let named = names::generic(&term.key.text)
-            .filter(|named| named.encoding.event_type == encoding.event_type);
-        match (
-            CONFIG_WORDS.iter().position(|word| term.key.is(word)),
-            named,
-            &term.value,
-        ) {
-            (Some(word), ..) => encoding.config[word] = term.number()?,
-            (None, Some(named), None) if terms.len() == 1 && encoding.config[0] == 0 => {
-                return Ok(named);
-            }
-            _ => return Err(unknown_term(term, CONFIG_WORDS.map(str::to_owned).into())),
+        match CONFIG_WORDS.iter().position(|word| term.key.is(word)) {
+            Some(word) => encoding.config[word] = term.number()?,
+            None => return Err(unknown_term(term, CONFIG_WORDS.map(str::to_owned).into())),
         }
     }
     let [config, extra @ ..] = encoding.config;

@@ -105,7 +105,7 @@ impl Parser<'_, '_> {
             {
                 Some(last) => {
                     last.value.is_none()
-                        && last.key.text.chars().all(|c| "ukhGHIpPSDeW".contains(c))
+                        && last.key.text.chars().all(|c| settings::LETTERS.contains(c))
                 }
                 None => spec.terms.is_some(),
             };

@@ -47,7 +47,7 @@ const SWITCHES: [(&str, char); 7] = [
     ("pinned", 'D'),
 ];
 
-const LETTERS: &str = "ukhGHIpPSDeW";
+pub(super) const LETTERS: &str = "ukhGHIpPSDeW";
 
 /// What terms and modifiers ask of an event.
 #[derive(Default)]
