@@ -120,8 +120,8 @@ impl Descriptor {
 
     /// The ids of the BPF programs attached to this event's tracepoint or probe.
     pub fn query_bpf(&self) -> io::Result<Vec<u32>> {
-        // The kernel attaches at most 64 programs to one tracepoint.
-        const CAPACITY: usize = 256;
+        // The kernel attaches at most this many to one tracepoint, and refuses room for more.
+        const CAPACITY: usize = 64;
         // A `perf_event_query_bpf`: the capacity, the count, then the ids.
         let mut query = [0u32; 2 + CAPACITY];
         query[0] = CAPACITY as u32;

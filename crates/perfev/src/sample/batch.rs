@@ -24,6 +24,8 @@ impl Backlog {
 #[derive(Debug, Default)]
 pub(super) struct Tally {
     pub(super) lost: u64,
+    /// Samples that a PMU's driver discarded, which the kernel's own count of losses leaves out.
+    pub(super) discarded: u64,
     pub(super) throttled: u64,
 }
 
@@ -47,6 +49,10 @@ impl Tally {
             && let Ok((_, Record::Lost(lost))) = layouts.parse(raw)
         {
             self.lost = self.lost.saturating_add(lost.count());
+        } else if raw.kind() == RecordKind::LOST_SAMPLES
+            && let Ok((_, Record::LostSamples(lost))) = layouts.parse(raw)
+        {
+            self.discarded = self.discarded.saturating_add(lost.count());
         }
     }
 }

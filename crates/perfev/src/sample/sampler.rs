@@ -46,7 +46,7 @@ pub struct Sampler {
     pub(super) ring_cpus: Vec<Option<u32>>,
     pub(super) aux: Option<AuxMode>,
     waiter: Waiter,
-    backlog: Backlog,
+    pub(super) backlog: Backlog,
     merger: Merger,
     tally: Tally,
     pub(super) is_enabled: bool,
@@ -422,13 +422,15 @@ impl Sampler {
 
     /// How many records did not fit in their ring, or fell in a pause. This includes those that no
     /// [`Record::Lost`](crate::Record::Lost) has announced yet, except under
-    /// [`Caveat::LostCountMayLag`].
+    /// [`Caveat::LostCountMayLag`]. Samples that a PMU's driver discarded are added as their
+    /// [`Record::LostSamples`](crate::Record::LostSamples) is read.
     ///
     /// # Errors
     ///
     /// As for [`Counter::reading`](crate::Counter::reading).
     pub fn lost(&self) -> Result<u64> {
-        Ok(self.sources.lost()?.unwrap_or(self.tally.lost))
+        let in_rings = self.sources.lost()?.unwrap_or(self.tally.lost);
+        Ok(in_rings.saturating_add(self.tally.discarded))
     }
 
     /// How many [`Record::Throttle`](crate::Record::Throttle)s have been read. Each time, the kernel

@@ -1,10 +1,24 @@
-//! Kernels before Linux 6.0. A newer one behaves like them while nobody asks for its lost count.
+//! Losses that no kernel at hand produces by itself.
 
+use perfev_record::encode::Encoder;
 use perfev_testkit::{Pages, require};
 
 use crate::events::Software;
 use crate::{Builder, Caveat, Record, SampleFlag, Sampler};
 
+#[test]
+fn samples_that_a_driver_discarded_count_as_lost() {
+    require!(PerfEvents);
+    let mut faults = Builder::new(Software::PAGE_FAULTS);
+    let mut sampler = faults.sample_period(1).build_sampler(0).unwrap();
+    let layout = sampler.layouts().get(0).unwrap().clone();
+    let mut encoder = Encoder::new(&layout, &mut sampler.backlog.bytes);
+    encoder.lost_samples(7).unwrap();
+    assert_eq!(sampler.batch().records().count(), 1);
+    assert_eq!(sampler.lost().unwrap(), 7);
+}
+
+/// A kernel behaves like those before Linux 6.0 while nobody asks for its lost count.
 #[test]
 fn without_the_kernels_lost_count_a_loss_shows_with_the_next_record() {
     require!(PerfEvents);

@@ -225,6 +225,8 @@ fn each_overflow_sends_sigtrap_with_the_users_data() {
 #[test]
 fn throttling_is_reported() {
     require!(ChangeSysctl);
+    // The rate cannot be set while this is 0, as it is in the lab.
+    let _limit = Sysctl::set("kernel.perf_cpu_time_max_percent", 25);
     let _rate = Sysctl::set("kernel.perf_event_max_sample_rate", 250);
     let mut builder = Builder::new(Software::CPU_CLOCK);
     let mut sampler = builder.sample_period(200_000).build_sampler(RING).unwrap();

@@ -7,8 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use perfev::events::Software;
 use perfev::record::{Arch, Context};
-use perfev::{Builder, Clock, ReadFormat, Record, SampleFlag, Sampler, Target};
-use perfev_testkit::{Feature, Isolated, Pages, allowed_cpus, gettid, pin_to_cpu, require, spin};
+use perfev::{Builder, Clock, ErrorKind, ReadFormat, Record, SampleFlag, Sampler, Target};
+use perfev_testkit::{
+    Feature, Isolated, Need, Pages, allowed_cpus, gettid, pin_to_cpu, require, spin,
+};
 
 use crate::support::*;
 
@@ -120,6 +122,31 @@ fn samples_hold_the_counts_of_their_event_or_its_whole_group() {
             assert_eq!(steps.collect::<Vec<_>>(), [1, 1, 0][..size]);
         }
     }
+}
+
+#[test]
+fn each_thread_reads_its_own_counts_or_an_old_kernel_says_why_not() {
+    require!(PerfEvents);
+    let mut leader = faults();
+    leader.sample(SampleFlag::READ).inherit(true);
+    let mut builder = Sampler::builder();
+    builder.group([&leader, &Builder::new(Software::PAGE_FAULTS_MIN)]);
+    let result = builder.ring_bytes(64 << 10).build();
+    if !Need::KernelHas(Feature::InheritedSampleRead).is_met() {
+        let error = result.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        return assert!(error.to_string().contains("SampleFlag::READ"), "{error}");
+    }
+    // One CPU, since each has a copy of the group that counts by itself.
+    pin_to_cpu(allowed_cpus()[0]);
+    let mut sampler = result.unwrap();
+    touch(&mut sampler, 300);
+    let pages = while_enabled(&mut sampler, || Worker::new().touch(20));
+    let counts = read(&mut sampler, |record| {
+        Some(fault_in(&pages, record)?.read()?.get(1)?.value())
+    });
+    assert!(counts[0] < 300);
+    assert!(counts.iter().copied().eq(counts[0]..counts[0] + 20));
 }
 
 #[test]
