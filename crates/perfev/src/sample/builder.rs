@@ -259,6 +259,7 @@ impl SamplerBuilder {
             }
             groups.push(group);
         }
+        refuse_twins(&groups, target)?;
         Ok(groups)
     }
 
@@ -285,6 +286,36 @@ impl SamplerBuilder {
             _ => Ok(lowest),
         }
     }
+}
+
+/// Some kernels, 6.12 among them, fill in a software event's sample once for all who watch it. The
+/// second event's record then has the first one's id, and would be decoded with the wrong layout.
+fn refuse_twins(groups: &[Vec<Request>], target: &Target) -> Result<()> {
+    let shares_samples = |request: &&Request| {
+        let encoding = Encoding::of(&request.attr);
+        encoding.event_type == sys::PERF_TYPE_SOFTWARE
+            && request.attr.sample_period() != 0
+            && !(encoding.is_clock() || encoding.is(Software::BPF_OUTPUT) || request.is_dummy())
+    };
+    let are_twins = |a: &Attr, b: &Attr| {
+        a.config() == b.config()
+            && (!(a.exclude_user() || b.exclude_user())
+                || !(a.exclude_kernel() || b.exclude_kernel()))
+    };
+    let all: Vec<_> = groups.iter().flatten().filter(shares_samples).collect();
+    for (index, request) in all.iter().enumerate() {
+        if all[..index]
+            .iter()
+            .any(|other| are_twins(&other.attr, &request.attr))
+        {
+            let error = Error::invalid(
+                "it is sampled twice, and some kernels give both samples the same id",
+                "sample it once, with all the fields that you need",
+            );
+            return Err(request.describe(error, target));
+        }
+    }
+    Ok(())
 }
 
 fn counts_wakeups(attr: &Attr) -> bool {

@@ -42,7 +42,7 @@ fn a_snapshot_merges_events_and_rings_in_time_order() {
     let mut builder = Sampler::builder();
     builder
         .event(&faults())
-        .event(&faults())
+        .event(&minor_faults())
         .target(all_of(&workers));
     let mut recorder = builder
         .ring_bytes(64 << 10)

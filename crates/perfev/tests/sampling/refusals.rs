@@ -64,7 +64,7 @@ fn running_out_of_descriptors_at_any_step_leaves_nothing_open() {
         let mut builder = Sampler::builder();
         builder
             .event(faults().comm(true).enabled(true))
-            .event(&faults())
+            .event(&minor_faults())
             .ring_bytes(0);
         builder.target(Target::this_process().on([perfev_testkit::allowed_cpus()[0]]));
         let before = resources();
@@ -142,6 +142,7 @@ fn settings_that_would_stay_silent_or_mislead_are_refused() {
         assert_says(error, ErrorKind::InvalidInput, words);
     };
     refuses(&[], &["no events"]);
+    refuses(&[&faults(), &faults()], &["page-faults", "twice"]);
     refuses(
         &[&Builder::new(Software::CPU_CLOCK)],
         &["cpu-clock", "sample_period"],

@@ -88,12 +88,11 @@ fn delivered_plus_lost_is_produced_although_no_record_says_so() {
 }
 
 #[test]
-fn losses_add_up_over_events_members_threads_and_rings() {
+fn losses_add_up_over_members_threads_and_rings() {
     require!(PerfEvents, KernelHas(perfev_testkit::Feature::LostCount));
     let workers = Worker::spread(3);
     let mut sampler = Sampler::builder()
-        .group([&faults(), &faults()])
-        .event(&faults())
+        .group([&faults(), &minor_faults()])
         .target(all_of(&workers))
         .ring_bytes(0)
         .build()
@@ -103,7 +102,7 @@ fn losses_add_up_over_events_members_threads_and_rings() {
         workers.iter().for_each(|worker| _ = worker.touch(too_many));
     });
 
-    let mut delivered = [0; 3];
+    let mut delivered = [0; 2];
     for item in sampler.batch().indexed_records() {
         let (event, record) = item.unwrap();
         delivered[event] += u64::from(sample(record).is_some());
@@ -172,7 +171,7 @@ fn waiting_and_reading_allocate_nothing() {
     chains.sample(SampleFlag::CALLCHAIN).sample_max_stack(4);
     let mut sampler = Sampler::builder()
         .event(&chains)
-        .event(&faults())
+        .event(&minor_faults())
         .target(all_of(&workers))
         .ring_bytes(16 << 10)
         .build()

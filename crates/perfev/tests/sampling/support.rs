@@ -26,6 +26,11 @@ pub fn faults() -> Builder {
     builder
 }
 
+/// The same hits as [`faults`], as another event.
+pub fn minor_faults() -> Builder {
+    faults().event(Software::PAGE_FAULTS_MIN).clone()
+}
+
 pub fn tracepoint(name: &str) -> Tracepoint {
     Tracepoint::with_name(name).unwrap()
 }
