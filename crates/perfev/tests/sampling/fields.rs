@@ -140,7 +140,8 @@ fn each_thread_reads_its_own_counts_or_an_old_kernel_says_why_not() {
     // One CPU, since each has a copy of the group that counts by itself.
     pin_to_cpu(allowed_cpus()[0]);
     let mut sampler = result.unwrap();
-    touch(&mut sampler, 300);
+    // Kept, or the worker's pages could take their addresses.
+    let _ours = touch(&mut sampler, 300);
     let pages = while_enabled(&mut sampler, || Worker::new().touch(20));
     let counts = read(&mut sampler, |record| {
         Some(fault_in(&pages, record)?.read()?.get(1)?.value())

@@ -120,7 +120,10 @@ fn a_ring_goes_on_waking_whichever_of_its_writers_exits() {
         for _ in 0..2 {
             let pages = survivor.touch(10);
             assert_eq!(sampler.wait(PATIENCE).unwrap(), Wake::Ready);
-            assert_each_page_once(&pages, &read(&mut sampler, address));
+            let found = read(&mut sampler, |record| {
+                address(record).filter(|_| record.tid() == Some(survivor.tid))
+            });
+            assert_each_page_once(&pages, &found);
         }
         drop(survivor);
         while sampler.wait(PATIENCE).unwrap() == Wake::Ready {
