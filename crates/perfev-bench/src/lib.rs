@@ -22,6 +22,7 @@ pub mod guard;
 mod raw;
 pub mod report;
 mod row;
+pub mod scale;
 mod stopwatch;
 
 pub use allocations::allocations;
@@ -40,6 +41,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("decode-mix", decode::mix),
     ("drain-plain", drain::plain),
     ("drain-stacks", drain::stacks),
+    ("sample-scale", scale::merged),
     ("read-counter", counting::read_counter),
     ("read-group", counting::read_group),
     ("open-close", counting::open_close),
