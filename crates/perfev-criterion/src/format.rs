@@ -4,7 +4,7 @@ use criterion::Throughput;
 use criterion::measurement::{Measurement, ValueFormatter, WallTime};
 use perfev::events::Event;
 
-use crate::ALMOST_ZERO;
+use crate::dither::ALMOST_ZERO;
 
 #[derive(Debug)]
 pub(crate) enum Formatter {

@@ -23,18 +23,17 @@
 
 #![forbid(unsafe_code)]
 
+mod dither;
 mod format;
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 
 use criterion::measurement::{Measurement, ValueFormatter};
+use dither::Dither;
 use format::Formatter;
 pub use perfev;
 use perfev::{Builder, Counter, Error, ErrorKind, Result};
-
-/// Criterion drops a benchmark if any sample is 0, so such a sample is given this value.
-const ALMOST_ZERO: f64 = 1e-9;
 
 /// Counts one event while criterion runs a routine.
 ///
@@ -59,6 +58,7 @@ pub struct EventCount {
     counter: RefCell<Counter>,
     formatter: Formatter,
     has_warned: Cell<bool>,
+    dither: Dither,
     this_thread_only: PhantomData<*const ()>,
 }
 
@@ -120,6 +120,7 @@ impl EventCount {
             counter: RefCell::new(builder.enabled(false).build()?),
             formatter: Formatter::new(builder.get_event(), name),
             has_warned: Cell::new(false),
+            dither: Dither::default(),
             this_thread_only: PhantomData,
         })
     }
@@ -165,7 +166,7 @@ impl Measurement for EventCount {
     }
 
     fn to_f64(&self, count: &u64) -> f64 {
-        (*count as f64).max(ALMOST_ZERO)
+        self.dither.sample(*count)
     }
 
     fn formatter(&self) -> &dyn ValueFormatter {

@@ -133,6 +133,17 @@ fn a_count_that_no_f32_holds_is_reported_whole() {
 }
 
 #[test]
+fn equal_counts_give_criterion_a_variance_and_stay_the_same_count() {
+    require!(PerfEvents);
+    let faults = faults();
+    for count in [0, 10, 99_999_999_999] {
+        let samples = [(); 2].map(|()| faults.to_f64(&count));
+        assert_ne!(samples[0], samples[1]);
+        assert_eq!(samples.map(|sample| sample.round() as u64), [count; 2]);
+    }
+}
+
+#[test]
 fn throughput_is_work_per_event() {
     require!(PerfEvents);
     let faults = faults();
