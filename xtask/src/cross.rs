@@ -27,13 +27,14 @@ const BASE: &str = "check -p perfev-sys -p perfev-core -p perfev-record -p perfe
 /// Without default features, since zstd would need each platform's C compiler.
 const FILES: &str = "check -p perfev-data --no-default-features";
 const LINUX_ONLY: &str = "check -p perfev-pfm -p perfev-profile";
+const PROBE: &str = "check -p perfev-harness";
 const RECORD: &str = "check -p perfev-record --all-features";
 const BARE_RECORD: &str = "check -p perfev-record --no-default-features";
 /// The crates above these need 64-bit atomics, which 32-bit PowerPC lacks.
 const RECORD_TESTS: &str = "test -p perfev-sys -p perfev-record --all-features --tests";
 
 const LINUX: &[&str] = &[BASE, FILES, LINUX_ONLY];
-const ELSEWHERE: &[&str] = &[BASE, FILES];
+const ELSEWHERE: &[&str] = &[BASE, FILES, PROBE];
 const BIG_ENDIAN: &str = "powerpc-unknown-linux-gnu";
 /// conda-forge has no macOS library for the minimum version.
 const MACOS_RUST: &str = "1.93.1";
