@@ -104,7 +104,7 @@ impl<'a> Lookup<'a> {
             }
             Operand::None if spec.head.is(DURATION_TIME) => Found::default(),
             Operand::None => {
-                if let Some((event, parts)) = generic(spec) {
+                if let Some((event, parts)) = generic(spec).filter(|_| !self.hides_raw_code(spec)) {
                     return Ok(Found::one(with_config(&event, terms)?, parts));
                 }
                 if let Some(event) = of_type(spec, terms) {
@@ -123,6 +123,20 @@ impl<'a> Lookup<'a> {
             Some(term) => Err(unknown_term(term, Vec::new())),
             None => Ok(found),
         }
+    }
+
+    /// Whether a PMU names an event with a word that is also a raw code, such as `read`.
+    fn hides_raw_code(&mut self, spec: &Spec) -> bool {
+        let word = &spec.head.text;
+        names::raw_code(word).is_some()
+            && word.chars().all(char::is_alphabetic)
+            && self.is_alias(word)
+    }
+
+    fn is_alias(&mut self, word: &str) -> bool {
+        self.aliases()
+            .iter()
+            .any(|(_, aliases)| pmu::find(aliases, word).is_some())
     }
 
     fn probe(
@@ -297,11 +311,7 @@ impl<'a> Lookup<'a> {
             Mistake::new(span, format!("unknown event {}", cite(word)), hint).near(word, &known);
 
         if let Err(mistake) = Settings::of_modifiers(&spec.parts) {
-            if self
-                .aliases()
-                .iter()
-                .any(|(_, aliases)| pmu::find(aliases, word).is_some())
-            {
+            if self.is_alias(word) {
                 return mistake;
             }
             if let Some((name, span)) = tracepoint_name(spec).filter(|_| !is_vendors) {

@@ -60,6 +60,7 @@ PMU/cpu_core/cpus 0-3
 PMU/cpu_core/format/event config:0-7
 PMU/cpu_core/format/frontend config1:0-23
 PMU/cpu_core/events/mem-stores event=0xcd
+PMU/cpu_core/events/read event=0x11
 PMU/cpu_core/events/slots event=0x00";
 
 struct Machine(TempDir);
@@ -160,6 +161,7 @@ fn one_name_covers_every_instance_of_an_uncore_pmu() {
 fn each_kind_of_core_gets_its_own_code() {
     let hybrid = Machine::new(HYBRID);
     assert_eq!(hybrid.codes("mem-stores"), [(10, 0xd0), (4, 0xcd)]);
+    assert_eq!(hybrid.codes("read"), [(4, 0x11)]);
     assert_eq!(hybrid.codes("cpu/event=0x3c/"), [(10, 0x3c), (4, 0x3c)]);
     assert_eq!(hybrid.codes("cpu/slots,frontend=1/"), [(4, 0)]);
     assert_eq!(hybrid.codes("cpu_atom/instructions/"), [(0, 10 << 32 | 1)]);
