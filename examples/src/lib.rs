@@ -31,3 +31,11 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/events.md")]
 struct Events;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/command.md")]
+struct Command;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/permissions.md")]
+struct Permissions;

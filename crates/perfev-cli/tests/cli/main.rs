@@ -7,4 +7,6 @@ mod dump;
 mod frame;
 mod record;
 mod recordings;
+mod machine;
+mod stat;
 mod support;

@@ -1,9 +1,11 @@
 //! Opening a list's groups, and finding out which of their events cannot be counted.
 
-use crate::events::{Event, EventList, Software};
+use perfev_sys::PERF_TYPE_TRACEPOINT;
+
+use crate::events::{Entry, Event, EventList, Software};
 use crate::open::{self, OpenGroup, Request};
 use crate::target::Tasks;
-use crate::{Builder, Error, ErrorKind, Result, Target};
+use crate::{Builder, Error, ErrorKind, Result, Target, explain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tolerance {
@@ -40,7 +42,9 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
     for group in events.groups() {
         let entries = group.entries().iter().zip(&mut next_entry);
         let members = entries.filter_map(|(entry, index)| Some((index, entry.builder()?)));
-        sorter.add(members.collect(), group.is_weak())?;
+        if let Err(error) = sorter.add(members.collect(), group.is_weak()) {
+            return Err(for_whole_list(error, sorter.opened, events, target));
+        }
     }
     let mut opened = sorter.opened;
 
@@ -52,14 +56,32 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
         let group = open::groups(vec![requests], target, &mut open::Plain)?.remove(0);
         opened.groups.push((group, Vec::new()));
     } else if is_trial {
-        let trials = opened.groups.into_iter();
+        let trials = opened.groups.iter();
         let (requests, entries): (Vec<_>, Vec<_>) = trials
-            .map(|(group, entries)| (group.requests, entries))
+            .map(|(group, entries)| (group.requests.clone(), entries.clone()))
             .unzip();
+        // The last close of a tracepoint takes the kernel milliseconds, so those stay open for
+        // now. The others go, since a breakpoint would keep its register.
+        let is_tracepoint = |request: &Request| request.attr.event_type() == PERF_TYPE_TRACEPOINT;
+        opened
+            .groups
+            .retain(|(group, _)| group.requests.iter().all(is_tracepoint));
         let groups = open::groups(requests, target, &mut open::Plain)?;
         opened.groups = groups.into_iter().zip(entries).collect();
     }
     Ok(opened)
+}
+
+/// Groups open one by one, so an error about descriptors knows only one group's needs.
+fn for_whole_list(error: Error, opened: Opened, events: &EventList, target: &Target) -> Error {
+    let slots = opened.groups.first().map(|(group, _)| group.shape.slots());
+    let Some(slots) = slots.filter(|_| error.raw_os_error() == Some(libc::EMFILE)) else {
+        return error;
+    };
+    let wanted = events.entries().filter_map(Entry::builder).count() - opened.refusals.len();
+    // Reading the limit takes a descriptor.
+    drop(opened);
+    explain::descriptor_limit(wanted * slots).with_target(target)
 }
 
 /// Sorts events into those that open and those that do not.
