@@ -10,6 +10,7 @@ const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
+pub const INTERRUPTED: u8 = 130;
 
 /// An error with an exit code of its own.
 #[derive(Debug)]

@@ -79,6 +79,9 @@ fn count_runs(args: &Args, assignments: &[Assignment], output: &mut Output<'_>) 
     if let Some(running) = last? {
         code = last_failure(code, running.finish()?);
     }
+    if tally.runs() < args.repeat {
+        code = last_failure(exit::INTERRUPTED, code);
+    }
     unless_pipe_closed(printed).map(|()| code)
 }
 

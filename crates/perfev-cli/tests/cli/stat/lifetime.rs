@@ -47,6 +47,18 @@ fn a_signal_prints_the_counts_so_far_and_ends_the_command() {
 }
 
 #[test]
+fn an_interrupted_run_is_left_out_of_the_mean() {
+    require!(PerfEvents);
+    let directory = tempfile::tempdir().unwrap();
+    let third_run_interrupts = "echo >> runs; [ $(wc -l < runs) -lt 3 ] || kill -INT $PPID";
+    let outcome = run(stat("-r 9 sh -c")
+        .arg(third_run_interrupts)
+        .current_dir(&directory));
+    assert_eq!(outcome.code, Some(130), "{outcome:?}");
+    assert!(outcome.stderr.contains("(2 of 9 runs)"), "{outcome:?}");
+}
+
+#[test]
 fn counting_ends_when_the_process_exits_and_the_intervals_add_up() {
     require!(PerfEvents);
     let mut target = Waiting::start("", "touch:1000 thread:2000");
