@@ -1,7 +1,6 @@
 //! The `perfev` command. It knows the libraries' public APIs, and nothing of the system call.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
 mod completions;
 mod doctor;
