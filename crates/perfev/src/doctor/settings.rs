@@ -172,7 +172,7 @@ mod tests {
     use crate::host::tests::machine;
 
     const PARANOID: &str = "proc/sys/kernel/perf_event_paranoid";
-    const PERFMON: (&str, &str) = ("proc/self/status", "CapEff:\t0000004000000000\n");
+    const PERFMON: (&str, &str) = ("proc/thread-self/status", "CapEff:\t0000004000000000\n");
 
     fn find(files: &[(&str, &str)], check: impl Fn(Host<'_>) -> Finding) -> Finding {
         check(Host::at(machine(files).path()))
@@ -211,7 +211,7 @@ mod tests {
                 ("proc/sys/kernel/perf_event_mlock_kb", "4"),
                 ("sys/devices/system/cpu/online", "0-3"),
                 (
-                    "proc/self/limits",
+                    "proc/thread-self/limits",
                     &format!("Max locked memory  {limit}  {limit}  bytes"),
                 ),
             ];

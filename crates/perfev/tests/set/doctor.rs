@@ -64,7 +64,7 @@ fn a_mounted_tracefs_is_found() {
 
 #[test]
 fn debians_level_3_gets_its_fix() {
-    require!(ChangeSysctl, OrdinaryUser);
+    require!(ChangeSysctl);
     let _level = Paranoid::set(3);
     Isolated::new().ordinary_user().run(|| {
         assert_finds("paranoid level", Status::Missing, "perf_event_paranoid=2");
