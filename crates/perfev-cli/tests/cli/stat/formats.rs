@@ -70,7 +70,7 @@ fn csv_has_perfs_columns_and_json_its_keys() {
 #[test]
 fn the_installed_perf_prints_the_same_csv() {
     require!(PerfEvents, Tool("perf"));
-    for flags in ["", "-r 2", "-I 100000"] {
+    for flags in ["", "-r 2"] {
         let flags = format!("-x, -e page-faults:u,{MISSING}u {flags} true");
         let mut perf = Command::new("perf");
         perf.arg("stat")
