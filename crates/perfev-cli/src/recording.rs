@@ -45,9 +45,9 @@ pub fn open(path: &Path) -> Result<Recording> {
     let file = if path == Path::new("-") {
         standard_input()?
     } else if path.is_dir() {
-        // The library knows what `perf record --threads` leaves, and what to do about it.
+        // The library knows which of perf's directories can be read, and what to do about the rest.
         Reader::open(path).with_context(|| name(path))?;
-        File::open(path)?
+        File::open(path.join("data"))?
     } else {
         File::open(path).with_context(|| {
             format!(

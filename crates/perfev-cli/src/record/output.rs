@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use perfev_data::{Metadata, Writer, WriterOptions};
 
 use crate::{exit, terminal};
@@ -14,7 +14,8 @@ use crate::{exit, terminal};
 #[derive(Debug)]
 pub struct Destination {
     path: PathBuf,
-    standard_output: Option<File>,
+    /// Standard output, a named pipe or a device.
+    stream: Option<File>,
     undo: Option<Undo>,
 }
 
@@ -25,7 +26,8 @@ struct Undo {
 }
 
 impl Destination {
-    /// Call this before forking the command, which must not write into a stream of records.
+    /// Call this before forking the command, which must not write into a stream of records, and
+    /// while Ctrl-C still ends the wait for a named pipe's reader.
     pub fn claim(path: &Path) -> Result<Self> {
         let is_standard_output = path == Path::new("-") || path == Path::new("/dev/stdout");
         if is_standard_output && io::stdout().is_terminal() {
@@ -33,12 +35,17 @@ impl Destination {
                 "standard output is a terminal; pipe it somewhere, or use -o FILE",
             ));
         }
-        let standard_output = is_standard_output
-            .then(os::take_standard_output)
-            .transpose()?;
+        let stream = if is_standard_output {
+            Some(os::take_standard_output()?)
+        } else if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            let opened = File::options().write(true).open(path);
+            Some(opened.with_context(|| format!("cannot write to {}", path.display()))?)
+        } else {
+            None
+        };
         Ok(Self {
             path: path.to_owned(),
-            standard_output,
+            stream,
             undo: None,
         })
     }
@@ -62,18 +69,15 @@ impl Destination {
         if let Some(level) = compression {
             options.compression(level);
         }
-        let writer = match (self.standard_output.take(), fs::metadata(&self.path)) {
-            (Some(stream), _) => options.pipe(stream, metadata),
-            (None, Ok(existing)) if !existing.is_file() => {
-                options.pipe(File::options().write(true).open(&self.path)?, metadata)
-            }
-            (None, existing) => options.file(self.create(existing.ok())?, metadata),
+        let writer = match self.stream.take() {
+            Some(stream) => options.pipe(stream, metadata),
+            None => options.file(self.create()?, metadata),
         };
         Ok(writer?)
     }
 
-    fn create(&mut self, existing: Option<fs::Metadata>) -> io::Result<File> {
-        let Some(existing) = existing else {
+    fn create(&mut self) -> io::Result<File> {
+        let Some(existing) = fs::metadata(&self.path).ok().filter(fs::Metadata::is_file) else {
             let file = os::create_private(&self.path)?;
             self.undo = Some(Undo {
                 created: self.path.clone(),

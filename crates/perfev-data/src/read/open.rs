@@ -11,7 +11,8 @@ use crate::header::{FileHeader, PIPE_HEADER_BYTES, Preamble};
 use crate::{Error, ErrorKind, Metadata, Mode, Result};
 
 impl Reader<File> {
-    /// Opens the recording at `path`, which may be a named pipe.
+    /// Opens the recording at `path`, which may be a named pipe, or a directory from
+    /// `perf record --kcore`.
     ///
     /// # Errors
     ///
@@ -21,7 +22,8 @@ impl Reader<File> {
         if path.join("data.0").is_file() {
             return Err(sections::split_over_files());
         }
-        Self::new(File::open(path)?)
+        let inside = path.join("data");
+        Self::new(File::open(if inside.is_file() { &inside } else { path })?)
     }
 }
 

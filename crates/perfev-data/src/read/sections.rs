@@ -227,7 +227,9 @@ pub(super) fn read_features(
         outcome = outcome.and(read);
     }
     metadata.resolve_names();
-    if metadata.feature(Feature::DIR_FORMAT).is_some() {
+    // Version 0 is a directory too, but its one file has all the records.
+    let version = metadata.feature(Feature::DIR_FORMAT).unwrap_or_default();
+    if version.iter().any(|&byte| byte != 0) {
         return Err(split_over_files());
     }
     outcome
@@ -235,6 +237,6 @@ pub(super) fn read_features(
 
 pub(super) fn split_over_files() -> Error {
     let message = "recordings that `perf record --threads` spreads over a directory are not read; \
-                   join one with `perf inject -i DIRECTORY -o FILE`";
+                   join one with `perf inject -i DIRECTORY -o - >FILE`";
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -8,8 +8,8 @@ use super::deflate;
 use crate::wire::Output;
 use crate::{Error, Event, Feature, Metadata, Mode, Result, header, kind, limits};
 
-/// perf up to 6.5 looks for the ids of a piped event after its own attr, whatever the stored size
-/// says. This is the size in perf 5.13 to 6.2.
+/// perf 6.1 looks for the ids of a piped event after an attr of its own size, which is this.
+/// Newer ones go by the stored size.
 const PIPE_ATTR_BYTES: u32 = 128;
 
 /// perf 6.1's number for the empty feature that ends a pipe's features. perf 7 takes any.
@@ -70,6 +70,7 @@ pub(super) fn features(metadata: &Metadata, mode: Mode, level: Option<u8>) -> Re
         Feature::DIR_FORMAT,
         Feature::COMPRESSED,
         Feature::BUILD_ID,
+        Feature::SAMPLE_TIME,
     ] {
         features.remove(&stale);
     }
