@@ -12,14 +12,18 @@
 mod allocations;
 pub mod attach;
 pub mod capture;
+pub mod child;
 pub mod compile;
 mod contest;
 pub mod counting;
 pub mod decode;
 pub mod drain;
 pub mod faults;
+pub mod files;
 pub mod guard;
+pub mod inputs;
 mod raw;
+pub mod recorder;
 pub mod report;
 mod row;
 pub mod scale;
@@ -48,6 +52,11 @@ pub const WORKLOADS: &[Workload] = &[
     ("attach-threads", attach::threads),
     ("build-facade", compile::facade),
     ("build-core", compile::core),
+    ("file-time-order", files::time_order),
+    ("file-tenfold", files::tenfold),
+    ("dump-stats", files::dump_stats),
+    ("record-true", recorder::start_to_exit),
+    ("record-cpu", recorder::cpu_per_sample),
 ];
 
 /// How much work to do.

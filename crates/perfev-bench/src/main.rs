@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use perfev_bench::{Scale, WORKLOADS, guard, report};
+use perfev_bench::{Scale, WORKLOADS, child, guard, report};
 
 /// Measures perfev against the published crates and hand-written code.
 ///
@@ -30,6 +30,9 @@ struct Arguments {
     /// What --guard runs under callgrind
     #[arg(long, hide = true, value_name = "INPUT")]
     guard_child: Option<String>,
+    /// Work for a row that needs a process of its own, on the one argument given
+    #[arg(long, hide = true, requires = "rows")]
+    job: Option<child::Job>,
 }
 
 fn main() -> Result<ExitCode> {
@@ -37,6 +40,10 @@ fn main() -> Result<ExitCode> {
     let out = &mut io::stdout().lock();
     if let Some(input) = &arguments.guard_child {
         return guard::decode_without_allocating(input).map(|_| ExitCode::SUCCESS);
+    }
+    if let Some(job) = arguments.job {
+        writeln!(out, "{}", child::run(job, &arguments.rows[0])?)?;
+        return Ok(ExitCode::SUCCESS);
     }
     if arguments.guard {
         return guard::run(out).map(|()| ExitCode::SUCCESS);

@@ -28,7 +28,7 @@ impl Clock {
         }
     }
 
-    fn now(self) -> Duration {
+    pub(crate) fn now(self) -> Duration {
         let id = match self {
             Self::Cpu => libc::CLOCK_THREAD_CPUTIME_ID,
             Self::ProcessCpu => libc::CLOCK_PROCESS_CPUTIME_ID,

@@ -30,7 +30,7 @@ pub fn raw<'a>(record: Framed<'a>, info: &RecordParseInfo) -> RawEventRecord<'a>
 }
 
 #[inline(always)]
-fn add_sample<const CHAINS: bool>(work: &mut Work, sample: &SampleRecord<'_>) {
+pub(crate) fn add_sample<const CHAINS: bool>(work: &mut Work, sample: &SampleRecord<'_>) {
     work.items += 1;
     work.field(sample.ip);
     work.field(sample.pid.map(i32::cast_unsigned));
