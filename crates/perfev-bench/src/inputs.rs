@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use crate::Scale;
 use crate::child::{self, Job};
 
-/// With their call chains, this many samples make a file of just over 300 MB.
-const LARGE_RECORDING_FAULTS: usize = 1_320_000;
+/// With their call chains, this many samples make a file of 300 MB even if perf loses some.
+const LARGE_RECORDING_FAULTS: usize = 1_400_000;
 
 /// Builds the `perfev` command: optimised at full scale, otherwise for debugging. The variable
 /// `PERFEV_BIN` names one to use instead.
