@@ -58,7 +58,8 @@ impl HeldCommand {
         self.child.id()
     }
 
-    /// The command as a target. Open events on it before the release, and do not enable them.
+    /// The command as a target. Open events on it before the release; until then, enabling them
+    /// does nothing.
     pub fn target(&self) -> Target {
         Target::of(Tasks::Command {
             pid: self.id(),

@@ -2,7 +2,7 @@ use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::{CpuSet, Result};
 
@@ -145,6 +145,11 @@ impl Target {
             self.tasks,
             Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_)
         )
+    }
+
+    /// Whether it is a command that is still held. Its events switch on at `exec`, and no sooner.
+    pub(crate) fn awaits_exec(&self) -> bool {
+        matches!(&self.tasks, Tasks::Command { released, .. } if !released.0.load(Ordering::Acquire))
     }
 
     /// The one target of events that open together. Those left at the default adopt it.

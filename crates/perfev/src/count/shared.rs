@@ -134,10 +134,11 @@ impl State {
         Ok(())
     }
 
-    /// The leader, if it is all there is to read and its values need no correction.
+    /// The leader, if it is all there is to read and switch, and its values need no correction.
     pub(super) fn sole_descriptor(&self, format: ReadFormat) -> Option<Arc<Descriptor>> {
         let group = &self.group;
         match &group.descriptors[0][..] {
+            _ if self.target.awaits_exec() => None,
             [only]
                 if group.shape.plan.timing == Timing::Own
                     && group.requests[0].read_format() == format =>
@@ -168,6 +169,9 @@ impl State {
     /// Only the leader is switched for a whole group: the kernel's group flag would start members
     /// of other PMUs late. Witnesses are on for less time than what they time, never more.
     pub(super) fn switch(&self, member: usize, on: bool) -> Result<()> {
+        if on && member == 0 && self.target.awaits_exec() {
+            return Ok(());
+        }
         let witnesses = if member == 0 {
             &self.group.witnesses[..]
         } else {

@@ -125,6 +125,8 @@ impl Processes {
 /// A `clone` inherits events early and shows its thread late. One that had begun before the events
 /// opened would add an unwatched thread after the last listing, so wait for any such to end.
 fn clones_have_finished(threads: &[u32], deadline: Instant) -> bool {
+    // Opening alone can use the time up, with many threads on many CPUs.
+    let deadline = deadline.max(Instant::now() + PATIENCE / 4);
     // No sleep inside `clone` is interruptible.
     let may_be_cloning = |tid| match tasks::status(tid, "State") {
         Ok(state) => state.starts_with(['R', 'D']),

@@ -10,7 +10,6 @@ pub(crate) mod tasks;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
@@ -185,12 +184,10 @@ fn check_target(target: &Target) -> Result<()> {
                 "for the caller, use Target::this_thread or Target::this_process",
             ))
         }
-        Tasks::Command { released, .. } if released.0.load(Ordering::Acquire) => {
-            Err(Error::invalid(
-                "the command has been released, so its start is lost",
-                "open events before the release, or attach with Target::process",
-            ))
-        }
+        Tasks::Command { .. } if !target.awaits_exec() => Err(Error::invalid(
+            "the command has been released, so its start is lost",
+            "open events before the release, or attach with Target::process",
+        )),
         _ => Ok(()),
     }
 }

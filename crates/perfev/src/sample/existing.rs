@@ -1,7 +1,6 @@
 //! Records for the threads and mappings that were there before sampling began, from procfs.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 use std::{fs, io, process, str};
 
 use perfev_core::Attr;
@@ -98,9 +97,9 @@ fn threads_by_process(
     let process_of = |tid| available(tasks::status_number(tid, "Tgid").map(Some));
     let pids = match &target.tasks {
         // Until its release it is a copy of us, and once it is reaped its id may be another's.
-        Tasks::Command { pid, released } => {
+        Tasks::Command { pid, .. } => {
             let is_ours = available(tasks::status_number(*pid, "PPid"))? == process::id();
-            match is_ours && released.0.load(Ordering::Acquire) {
+            match is_ours && !target.awaits_exec() {
                 true => tasks::with_descendants(&[*pid])?,
                 false => Vec::new(),
             }

@@ -7,7 +7,6 @@ mod opening;
 mod table;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 pub use count::Count;
@@ -17,7 +16,6 @@ pub use metric::Metric;
 use opening::{Opened, Tolerance};
 
 use crate::events::EventList;
-use crate::target::Tasks;
 use crate::{Caveat, Counter, ErrorKind, Result, Target};
 
 /// Counts a list of events, and reports them by name, with units and derived metrics.
@@ -90,17 +88,13 @@ impl CounterSet {
                     set.caveats.push(caveat);
                 }
             }
-            if leader.starts_enabled() || set.awaits_exec() {
+            if leader.starts_enabled() || target.awaits_exec() {
                 set.enabled_at.get_or_insert_with(Instant::now);
             }
             leader.start_if_asked()?;
             set.groups.push((leader, entries));
         }
         Ok(set)
-    }
-
-    fn awaits_exec(&self) -> bool {
-        matches!(&self.target.tasks, Tasks::Command { released, .. } if !released.0.load(Ordering::Acquire))
     }
 
     /// Starts counting, or goes on. On a [held command](crate::HeldCommand) it only restarts the
@@ -110,7 +104,7 @@ impl CounterSet {
     ///
     /// As for [`Counter::enable`].
     pub fn enable(&mut self) -> Result<()> {
-        if self.awaits_exec() {
+        if self.target.awaits_exec() {
             self.enabled_at = Some(Instant::now());
             return Ok(());
         }

@@ -26,6 +26,7 @@ fn a_command_is_counted_from_exec_to_exit() {
             .build_group()
             .unwrap();
         let member = group.add(&faults()).unwrap();
+        group.enable().unwrap();
         touch(5000);
         assert_eq!(counter.reading().unwrap(), perfev::Reading::default());
         assert!(held.release().unwrap().wait().unwrap().success());
