@@ -105,6 +105,10 @@ impl Isolated {
         match env::var(BODY_NUMBER) {
             Err(_) => run_child(&number),
             Ok(own) if own == number => {
+                // A host that reclaims idle pages would make code fault again in mid-count. Without
+                // the right to lock memory, that small risk stays.
+                // SAFETY: takes no pointer, and changes no contents.
+                unsafe { libc::mlockall(libc::MCL_CURRENT) };
                 self.apply().expect("cannot confine the child");
                 body();
                 process::exit(BODY_PASSED);

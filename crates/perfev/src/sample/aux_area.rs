@@ -23,7 +23,7 @@ impl Sampler {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) without [`aux_bytes`](SamplerBuilder::aux_bytes).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) without [`aux_bytes`](super::SamplerBuilder::aux_bytes).
     pub fn read_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
         self.check_aux(AuxMode::Forward, "aux_bytes")?;
         for (ring, &cpu) in self.rings.iter_mut().zip(&self.ring_cpus) {
@@ -45,8 +45,8 @@ impl Sampler {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) without
-    /// [`aux_snapshot_bytes`](SamplerBuilder::aux_snapshot_bytes); and those of [`enable`](Self::enable).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) without
+    /// [`aux_snapshot_bytes`](super::SamplerBuilder::aux_snapshot_bytes); and those of [`enable`](Self::enable).
     pub fn snapshot_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
         self.check_aux(AuxMode::Snapshot, "aux_snapshot_bytes")?;
         self.sources.switch(false)?;
