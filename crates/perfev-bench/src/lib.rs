@@ -27,6 +27,7 @@ pub mod recorder;
 pub mod report;
 mod row;
 pub mod scale;
+pub mod stat;
 mod stopwatch;
 
 pub use allocations::allocations;
@@ -55,6 +56,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("file-time-order", files::time_order),
     ("file-tenfold", files::tenfold),
     ("dump-stats", files::dump_stats),
+    ("stat-true", stat::start_to_exit),
     ("record-true", recorder::start_to_exit),
     ("record-cpu", recorder::cpu_per_sample),
 ];
