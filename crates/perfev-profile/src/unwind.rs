@@ -183,22 +183,26 @@ where
             let frame = FrameAddress::from_return_address(lookup + 1)
                 .filter(|_| is_return)
                 .unwrap_or(FrameAddress::InstructionPointer(lookup));
-            registers.distrust_null_frame_pointer();
-            let mut read = |address| thread.read(address).ok_or(());
-            match self
-                .unwinder
-                .unwind_frame(frame, &mut registers, &mut self.cache, &mut read)
+            let mut step = |registers: &mut U::UnwindRegs| {
+                let mut read = |address| thread.read(address).ok_or(());
+                self.unwinder
+                    .unwind_frame(frame, registers, &mut self.cache, &mut read)
+            };
+            // framehop cannot follow a signal frame's table, and would guess by the frame pointer.
+            // If it gets on without one, this is only the trace of an earlier signal.
+            if let Some((interrupted, ip)) = registers.saved_by_signal(thread)
+                && step(&mut registers.without_frame_pointer()).is_err()
             {
+                out.push(Context::USER.0);
+                (registers, address, is_return) = (interrupted, ip, false);
+                continue;
+            }
+            registers.distrust_null_frame_pointer();
+            match step(&mut registers) {
                 Ok(None | Some(0)) => return code.is_some(),
                 Ok(Some(caller)) => (address, is_return) = (caller, true),
-                Err(_) => {
-                    let Some(interrupted) = registers.leave_signal_frame(thread) else {
-                        // The dynamic loader's entry point has no table to say that it is outermost.
-                        return code.is_some_and(|code| code.is_entry_point);
-                    };
-                    out.push(Context::USER.0);
-                    (address, is_return) = (interrupted, false);
-                }
+                // The dynamic loader's entry point has no table to say that it is outermost.
+                Err(_) => return code.is_some_and(|code| code.is_entry_point),
             }
         }
         false
@@ -245,13 +249,17 @@ struct Code {
 }
 
 /// Where an architecture needs help beyond framehop's.
-trait Quirks {
+trait Quirks: Copy {
     /// Stops a register that merely holds zero from passing for the end of the stack.
     fn distrust_null_frame_pointer(&mut self) {}
 
-    /// If the stack pointer is at a signal's saved registers, takes them, and returns the
+    fn without_frame_pointer(self) -> Self {
+        self
+    }
+
+    /// If the stack pointer is at what looks like a signal's saved registers: those, and the
     /// address that the signal interrupted.
-    fn leave_signal_frame(&mut self, _: &Thread<'_>) -> Option<u64> {
+    fn saved_by_signal(&self, _: &Thread<'_>) -> Option<(Self, u64)> {
         None
     }
 }
@@ -264,16 +272,19 @@ impl Quirks for UnwindRegsX86_64 {
         self.set_bp(self.bp().max(1));
     }
 
-    fn leave_signal_frame(&mut self, thread: &Thread<'_>) -> Option<u64> {
+    fn without_frame_pointer(self) -> Self {
+        Self::new(self.ip(), self.sp(), 1)
+    }
+
+    fn saved_by_signal(&self, thread: &Thread<'_>) -> Option<(Self, u64)> {
         const USER_CODE_SEGMENT: u16 = 0x33;
         // The words of a `ucontext_t`.
-        let [flags, link, bp, sp, ip, segments] =
-            [0, 1, 15, 20, 21, 23].map(|word| thread.read(self.sp().checked_add(word * 8)?));
-        if flags? > 7 || link? != 0 || segments? as u16 != USER_CODE_SEGMENT || sp? <= self.sp() {
+        let word = |index: u64| thread.read(self.sp().checked_add(index * 8)?);
+        if word(23)? as u16 != USER_CODE_SEGMENT {
             return None;
         }
-        *self = Self::new(ip?, sp?, bp?);
-        ip
+        let (flags, link, bp, sp, ip) = (word(0)?, word(1)?, word(15)?, word(20)?, word(21)?);
+        (flags <= 7 && link == 0 && sp > self.sp()).then(|| (Self::new(ip, sp, bp), ip))
     }
 }
 

@@ -36,7 +36,7 @@ pub fn draw(view: &View<'_>, summary: &str, is_off_cpu: bool) -> Result<Vec<u8>>
     } else {
         BasicPalette::Hot
     });
-    options.deterministic = true;
+    options.hash = true;
     options.text_truncate_direction = TextTruncateDirection::Left;
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, str::from_utf8(&folded)?.lines(), &mut svg)?;

@@ -7,5 +7,7 @@ mod frame;
 mod machine;
 mod record;
 mod recordings;
+mod report;
+mod script;
 mod stat;
 mod support;
