@@ -39,3 +39,7 @@ struct Command;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/permissions.md")]
 struct Permissions;
+
+#[cfg(all(doctest, feature = "profile"))]
+#[doc = include_str!("../../docs/profiling.md")]
+struct Profiling;

@@ -83,3 +83,12 @@ fn the_short_sampling_examples_print_what_they_promise() {
         assert!(matches!(writers[..], [main, other, again] if main == again && main != other));
     }
 }
+
+#[test]
+#[cfg(feature = "profile")]
+fn the_self_profile_finds_the_sorting() {
+    require!(OrdinaryUser, PerfEvents);
+    let text = output_of("self_profile");
+    assert!(number(&text, "samples") > Some(0), "{text}");
+    assert!(text.contains("cmp") || text.contains("sort"), "{text}");
+}

@@ -37,6 +37,8 @@ pub fn draw(view: &View<'_>, summary: &str, is_off_cpu: bool) -> Result<Vec<u8>>
         BasicPalette::Hot
     });
     options.hash = true;
+    // Without its script, as in a README, labels overflow at the default.
+    options.font_width = 0.64;
     options.text_truncate_direction = TextTruncateDirection::Left;
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, str::from_utf8(&folded)?.lines(), &mut svg)?;

@@ -151,6 +151,7 @@ impl<'a> Report<'a> {
             table: Table {
                 sort,
                 shows_inlined,
+                hides_scheduler: args.off_cpu,
                 limit,
             },
         })

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use perfev_profile::{Frame, Thread, Unit, View};
+use perfev_profile::{Frame, ModuleKind, Thread, Unit, View};
 
 use super::grid::{self, Align};
 use super::sort::{Key, Sort};
@@ -27,6 +27,8 @@ struct Place<'a> {
 pub struct Table {
     pub sort: Sort,
     pub shows_inlined: bool,
+    /// Every wait ends in the scheduler, so its caller says more.
+    pub hides_scheduler: bool,
     pub limit: usize,
 }
 
@@ -83,7 +85,9 @@ impl Table {
     }
 
     fn place<'a>(&self, frame: &'a Frame) -> Option<Place<'a>> {
-        (self.shows_inlined || !frame.is_inlined()).then(|| Place {
+        let is_hidden = (frame.is_inlined() && !self.shows_inlined)
+            || (self.hides_scheduler && is_scheduler(frame));
+        (!is_hidden).then(|| Place {
             function: self.part(Key::Function, frame.function()),
             module: self.part(Key::Module, (frame.module().name(), frame.module().path())),
             line: self.part(Key::Line, frame.file().zip(frame.line())),
@@ -97,6 +101,14 @@ impl Table {
             T::default()
         }
     }
+}
+
+fn is_scheduler(frame: &Frame) -> bool {
+    frame.module().kind() == ModuleKind::Kernel
+        && frame
+            .function()
+            .trim_start_matches('_')
+            .starts_with("schedule")
 }
 
 fn heading(key: Key) -> (&'static str, Align) {

@@ -132,18 +132,15 @@ impl<'a> Printer<'a> {
         };
         out.write_all(thread[usize::from(event.has_stacks)].as_bytes())?;
         if let Some(cpu) = sample.cpu {
-            write!(out, "[{cpu:03}] ")?;
+            out.write_all(b"[")?;
+            write_number(out, cpu.into(), (3, b'0'), b"] ")?;
         }
         if let Some(time) = sample.time {
-            write!(
-                out,
-                "{:5}.{:06}: ",
-                time / 1_000_000_000,
-                time % 1_000_000_000 / 1000
-            )?;
+            write_number(out, time / 1_000_000_000, (5, b' '), b".")?;
+            write_number(out, time % 1_000_000_000 / 1000, (6, b'0'), b": ")?;
         }
         if !event.is_tracepoint {
-            write!(out, "{:10} ", sample.period)?;
+            write_number(out, sample.period, (10, b' '), b" ")?;
         }
         out.write_all(event.label.as_bytes())?;
         Ok(true)
@@ -179,6 +176,25 @@ impl<'a> Printer<'a> {
                 });
         self.events = events.collect();
     }
+}
+
+/// As `write!` with a width and a fill, but several times as fast.
+#[inline]
+fn write_number(
+    out: &mut impl Write,
+    mut number: u64,
+    (width, fill): (usize, u8),
+    suffix: &[u8],
+) -> io::Result<()> {
+    let mut digits = [fill; 20];
+    let mut start = digits.len();
+    while number > 0 || start == digits.len() {
+        start -= 1;
+        digits[start] = b'0' + (number % 10) as u8;
+        number /= 10;
+    }
+    out.write_all(&digits[start.min(digits.len() - width)..])?;
+    out.write_all(suffix)
 }
 
 #[inline]

@@ -263,14 +263,15 @@ impl Tracker {
             sample.pid().unwrap_or(u32::MAX),
             sample.tid().unwrap_or(u32::MAX),
         );
-        let thread = self.places.tasks.thread(pid, tid);
+        let (thread, version) = self.places.tasks.sampled(pid, tid);
         let cookie = self.chain.read(sample, self.events[event].max_stack);
         self.chain
             .unwind(sample, &mut self.unwinder, &self.places, &self.options);
         self.chain.start_at(sample);
         // A deferred sample gets its stack when it is released.
         let stack = if cookie.is_none() {
-            self.stacks.intern(&mut self.chain, pid, &mut self.places)
+            self.stacks
+                .intern(&mut self.chain, (pid, version), &mut self.places)
         } else {
             StackId(0)
         };
@@ -352,7 +353,8 @@ impl Tracker {
                 .map(|user| user.callchain().iter());
             chain.complete(user, self.events[sample.event].max_stack);
             let pid = self.thread(sample.thread).pid();
-            let stack = self.stacks.intern(&mut chain, pid, &mut self.places);
+            let process = (pid, self.places.tasks.version(pid));
+            let stack = self.stacks.intern(&mut chain, process, &mut self.places);
             self.ready.push(TrackedSample { stack, ..sample });
         }
     }

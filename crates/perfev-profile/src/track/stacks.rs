@@ -152,11 +152,13 @@ pub(crate) struct Stacks {
 
 impl Stacks {
     #[inline]
-    pub(super) fn intern(&mut self, chain: &mut Chain, pid: u32, places: &mut Places) -> StackId {
-        chain.0[0] = places
-            .tasks
-            .process(pid)
-            .map_or(0, |process| process.version);
+    pub(super) fn intern(
+        &mut self,
+        chain: &mut Chain,
+        (pid, version): (u32, u64),
+        places: &mut Places,
+    ) -> StackId {
+        chain.0[0] = version;
         chain.0[1] = places.kernel_version;
         let known = self.chains.intern(&chain.0);
         match self.stack_of_chain.get(known as usize) {

@@ -69,7 +69,7 @@ pub(crate) enum Mapping {
 pub(crate) struct Process {
     pub mappings: RangeMap<Mapping>,
     /// Unique among all processes, and changed with `mappings`.
-    pub version: u64,
+    version: u64,
     tasks: usize,
     has_exited: bool,
 }
@@ -83,12 +83,22 @@ struct Task {
     has_exited: bool,
 }
 
+/// What a sample needs to know of its thread, valid while `Tasks::changes` stays the same.
+#[derive(Clone, Copy, Debug)]
+struct Recent {
+    key: (u32, u32, u64),
+    thread: ThreadId,
+    version: u64,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Tasks {
+    /// By the low bits of the thread id. It saves most samples two hash lookups.
+    recent: [Option<Recent>; 32],
     processes: HashMap<u32, Process>,
     tasks: HashMap<u32, Task>,
     exited: VecDeque<u32>,
-    last_version: u64,
+    changes: u64,
     pub threads: Interner<Thread>,
 }
 
@@ -97,7 +107,28 @@ impl Tasks {
         self.processes.get(&pid)
     }
 
+    /// A thread, and the version of its process's mappings.
     #[inline]
+    pub fn sampled(&mut self, pid: u32, tid: u32) -> (ThreadId, u64) {
+        let slot = tid as usize % self.recent.len();
+        if let Some(recent) =
+            self.recent[slot].filter(|recent| recent.key == (pid, tid, self.changes))
+        {
+            return (recent.thread, recent.version);
+        }
+        let (thread, version) = (self.thread(pid, tid), self.version(pid));
+        self.recent[slot] = Some(Recent {
+            key: (pid, tid, self.changes),
+            thread,
+            version,
+        });
+        (thread, version)
+    }
+
+    pub fn version(&self, pid: u32) -> u64 {
+        self.process(pid).map_or(0, |process| process.version)
+    }
+
     pub fn thread(&mut self, pid: u32, tid: u32) -> ThreadId {
         match self.tasks.get(&tid) {
             Some(&Task {
@@ -185,13 +216,14 @@ impl Tasks {
     }
 
     fn changed(&mut self, pid: u32) -> &mut Process {
-        self.last_version += 1;
+        self.changes += 1;
         let process = self.processes.entry(pid).or_default();
-        process.version = self.last_version;
+        process.version = self.changes;
         process
     }
 
     fn task(&mut self, pid: u32, tid: u32) -> &mut Task {
+        self.changes += 1;
         if self.tasks.get(&tid).is_some_and(|task| task.pid != pid) {
             self.forget(tid);
         }

@@ -54,6 +54,11 @@ fn blocked_time_is_charged_to_the_function_that_sleeps() {
         .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
         .sum();
     assert!(nanoseconds >= 180_000_000, "{folded}");
+    let table = bench.perfev("report --off-cpu");
+    assert!(
+        !table.contains(" schedule\n") && table.contains(" doze\n"),
+        "{table}"
+    );
 }
 
 #[test]
