@@ -22,6 +22,7 @@ pub mod faults;
 pub mod files;
 pub mod guard;
 pub mod inputs;
+pub mod profiling;
 mod raw;
 pub mod recorder;
 pub mod report;
@@ -51,6 +52,8 @@ pub const WORKLOADS: &[Workload] = &[
     ("read-group", counting::read_group),
     ("open-close", counting::open_close),
     ("attach-threads", attach::threads),
+    ("command-report", profiling::report),
+    ("command-script", profiling::script),
     ("build-facade", compile::facade),
     ("build-core", compile::core),
     ("file-time-order", files::time_order),
