@@ -170,7 +170,7 @@ pub fn dump_stats(scale: Scale) -> Result<Row> {
         )?;
         let line = text
             .lines()
-            .find(|line| line.contains("SAMPLE"))
+            .find(|line| line.split(' ').any(|word| word == "SAMPLE"))
             .context("no samples")?;
         let count = line.split_whitespace().find_map(|word| word.parse().ok());
         Ok(Work {

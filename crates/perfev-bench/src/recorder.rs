@@ -72,8 +72,8 @@ pub fn start_to_exit(scale: Scale) -> Result<Row> {
         .run()
 }
 
-/// The recorder's own CPU time for each sample it saves, with rings of the default size. perf is
-/// spared its second pass for build ids.
+/// The recorder's own CPU time for each sample it saves. Each has its default rings, which are
+/// larger in perfev, and perfev runs again with perf's. perf is spared its second pass for build ids.
 ///
 /// # Errors
 ///
@@ -104,7 +104,7 @@ pub fn cpu_per_sample(scale: Scale) -> Result<Row> {
         })
     };
 
-    let tallies = [Cell::default(), Cell::default()];
+    let tallies = [(); 3].map(|()| Cell::default());
     let mut row = Contest::new("sample", scale.pick(5, 1))
         .goal(Goal::TimesPeer(1.0))
         .enter(Role::Ours, "perfev record", |watch| {
@@ -114,6 +114,11 @@ pub fn cpu_per_sample(scale: Scale) -> Result<Row> {
             let mut perf = perf_record(&path);
             perf.arg("--no-buildid");
             turn(watch, perf, &tallies[1])
+        })
+        .enter(Role::Extra, "perfev record -m 512K", |watch| {
+            let mut with_perfs_rings = perfev_record(&perfev, &path);
+            with_perfs_rings.args(["-m", "512K"]);
+            turn(watch, with_perfs_rings, &tallies[2])
         })
         .run()?;
     for (figure, (samples, lost)) in row.figures.iter_mut().zip(tallies.map(Cell::into_inner)) {

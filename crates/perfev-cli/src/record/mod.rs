@@ -74,7 +74,7 @@ pub struct Args {
     #[arg(long)]
     off_cpu: bool,
 
-    /// Size of each CPU's ring, in pages or with a unit, as 8M [default: 512K; more for dwarf]
+    /// Size of each CPU's ring, in pages or with a unit, as 8M [default: 512K to 4M, as limits allow]
     #[arg(short = 'm', long = "mmap-pages", value_name = "SIZE", value_parser = options::ring_bytes)]
     ring_bytes: Option<usize>,
 

@@ -17,10 +17,16 @@ const DEFAULT_HERTZ: u64 = 4000;
 pub const TYPE_TRACEPOINT: u32 = 2;
 const TYPE_BREAKPOINT: u32 = 5;
 
-/// Copied stacks fill the usual ring in a few milliseconds. These bound the larger one tried first.
+/// What every user may lock for each CPU.
+const SMALLEST_RING_BYTES: usize = 512 << 10;
+
+/// Larger rings are tried first, since they ride out the moments when the recorder has no CPU.
+const RING_BYTES: usize = 2 << 20;
 const DWARF_RING_BYTES: usize = 4 << 20;
-const DWARF_BYTES_OVER_ALL_CPUS: usize = 256 << 20;
-const DEFAULT_RING_BYTES: usize = 512 << 10;
+const RING_BYTES_OVER_ALL_CPUS: usize = 256 << 20;
+
+/// Waking at this mark, or at a quarter of a small ring, leaves most of the ring as headroom.
+const WAKE_AT_BYTES: u32 = 256 << 10;
 
 #[derive(Debug)]
 pub struct Opened {
@@ -47,7 +53,7 @@ pub fn parse_events(args: &Args) -> Result<Option<EventList>> {
 
 pub fn samplers(args: &Args, events: Option<EventList>, target: &Target) -> Result<Opened> {
     let mut plan = Plan::new(args, target)?;
-    let mut opened = match events {
+    let opened = match events {
         Some(events) => plan.open(&events)?,
         None => plan.open(&only(Hardware::CPU_CYCLES)).or_else(|error| {
             if !matches!(
@@ -61,7 +67,6 @@ pub fn samplers(args: &Args, events: Option<EventList>, target: &Target) -> Resu
             Ok(opened)
         })?,
     };
-    opened.samplers.extend(plan.watch_other_cpus()?);
 
     if args.off_cpu && !modes::is_kernel_permitted() {
         terminal::warning(
@@ -99,11 +104,11 @@ impl<'a> Plan<'a> {
     fn new(args: &'a Args, target: &'a Target) -> Result<Self> {
         let online = CpuSet::online()?;
         let is_dwarf = matches!(args.call_graph(), Some(CallGraph::Dwarf { .. }));
-        let share = DWARF_BYTES_OVER_ALL_CPUS / online.len().next_power_of_two();
+        let share = RING_BYTES_OVER_ALL_CPUS / online.len().next_power_of_two();
         let largest = if is_dwarf {
             DWARF_RING_BYTES
         } else {
-            DEFAULT_RING_BYTES
+            RING_BYTES
         };
         let is_left_out = |cpu: &u32| target.cpus().is_some_and(|chosen| !chosen.contains(*cpu));
         Ok(Self {
@@ -114,7 +119,7 @@ impl<'a> Plan<'a> {
             other_cpus: online.iter().filter(is_left_out).collect(),
             ring_bytes: args
                 .ring_bytes
-                .unwrap_or(share.clamp(DEFAULT_RING_BYTES, largest)),
+                .unwrap_or(share.clamp(SMALLEST_RING_BYTES, largest)),
             has_build_ids: true,
         })
     }
@@ -124,7 +129,7 @@ impl<'a> Plan<'a> {
         loop {
             match self.try_open(events).map_err(|error| (error.kind(), error)) {
                 Err((ErrorKind::ResourceLimit, _))
-                    if self.args.ring_bytes.is_none() && self.ring_bytes > DEFAULT_RING_BYTES =>
+                    if self.args.ring_bytes.is_none() && self.ring_bytes > SMALLEST_RING_BYTES =>
                 {
                     self.ring_bytes /= 2;
                 }
@@ -160,7 +165,9 @@ impl<'a> Plan<'a> {
                 self.set_sample_fields(member);
             }
             if count == 0 {
+                let quarter = u32::try_from(self.ring_bytes / 4).unwrap_or(u32::MAX);
                 self.track_tasks(&mut members[0])
+                    .wakeup_watermark(quarter.clamp(1, WAKE_AT_BYTES))
                     .context_switch(self.args.switch_events || self.args.off_cpu);
             }
             if members.len() > 1 {
@@ -177,10 +184,9 @@ impl<'a> Plan<'a> {
             self.set_sample_fields(switches.include_kernel().sample_period(1));
             sampler.event(&switches);
         }
-        Ok(Opened {
-            samplers: vec![sampler.build()?],
-            groups,
-        })
+        let mut samplers = vec![sampler.build()?];
+        samplers.extend(self.watch_other_cpus()?);
+        Ok(Opened { samplers, groups })
     }
 
     /// The kernel reports a mapping only on the CPU where it is made.
