@@ -3,7 +3,7 @@
 mod binaries;
 mod costs;
 mod export;
-mod lab;
+mod live;
 mod support;
 mod symbols;
 mod tasks;

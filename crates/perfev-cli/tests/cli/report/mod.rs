@@ -2,7 +2,7 @@
 
 mod corpus;
 pub mod fixtures;
-mod lab;
 mod options;
+mod rust_program;
 mod shares;
 mod waiting;

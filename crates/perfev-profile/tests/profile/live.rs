@@ -4,7 +4,14 @@ use std::time::Duration;
 
 use perfev::{Builder, SampleFlag, Sampler, events::Software};
 use perfev_profile::{Options, Profiler, State, UNWIND_REGISTERS};
-use perfev_testkit::{Isolated, Need, require, spin};
+use perfev_testkit::{Isolated, Need, lab_guest, require, spin};
+
+/// An emulator's clock jumps with its host's load, unless it counts instructions.
+fn require_steady_time() {
+    if lab_guest().is_some() {
+        require!(Need::ExactInstructions);
+    }
+}
 
 fn attached(options: Options) -> Profiler {
     let mut profiler = Profiler::new(options);
@@ -34,6 +41,7 @@ fn light() {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn unwinding_gives_whole_stacks_with_three_quarters_and_one_quarter() {
     require!(Need::PerfEvents);
+    require_steady_time();
     let mut sampler = Builder::new(Software::CPU_CLOCK)
         .sample_period(500_000)
         .sample(SampleFlag::IP | SampleFlag::TID)
@@ -51,7 +59,10 @@ fn unwinding_gives_whole_stacks_with_three_quarters_and_one_quarter() {
     let profile = profiler.finish();
     let view = profile.view(0);
     let functions = view.functions();
-    for (name, truth) in [("profile::lab::heavy", 75.0), ("profile::lab::light", 25.0)] {
+    for (name, truth) in [
+        ("profile::live::heavy", 75.0),
+        ("profile::live::light", 25.0),
+    ] {
         let function = functions
             .iter()
             .find(|function| function.name == name)
@@ -73,6 +84,7 @@ fn unwinding_gives_whole_stacks_with_three_quarters_and_one_quarter() {
 
 #[test]
 fn twenty_sleeps_are_twenty_blocked_spans_without_privilege() {
+    require_steady_time();
     Isolated::new().ordinary_user().run(|| {
         require!(Need::PerfEvents);
         const NAP: Duration = Duration::from_millis(10);

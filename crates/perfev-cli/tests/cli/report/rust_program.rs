@@ -1,8 +1,8 @@
-//! The shares of a workload that needs no compiler: this test binary. So it runs in the guests too.
+//! The shares of a workload that needs no compiler: this test binary. So it runs in a guest too.
 
 use std::time::Duration;
 
-use perfev_testkit::{Need, require, spin};
+use perfev_testkit::{Need, lab_guest, require, spin};
 
 use super::fixtures::{Bench, PERFEV, share};
 
@@ -32,6 +32,10 @@ fn unwinding_finds_three_quarters_and_one_quarter_in_a_rust_program() {
         return work();
     }
     require!(Need::PerfEvents);
+    if lab_guest().is_some() {
+        // Only there is an emulator's clock free of its host's load.
+        require!(Need::ExactInstructions);
+    }
     let (bench, test) = (Bench::new(), std::thread::current());
     let name = test
         .name()
@@ -52,10 +56,12 @@ fn unwinding_finds_three_quarters_and_one_quarter_in_a_rust_program() {
 
     // Starting the test binary costs something too, so compare within `work`.
     let table = bench.perfev("report");
-    let total = |function| share(&table, function, 1) * 100.0 / share(&table, "lab::work", 1);
+    let total =
+        |function| share(&table, function, 1) * 100.0 / share(&table, "rust_program::work", 1);
     assert!(
-        (total("lab::heavy") - 75.0).abs() < 3.0 && (total("lab::light") - 25.0).abs() < 3.0,
+        (total("rust_program::heavy") - 75.0).abs() < 3.0
+            && (total("rust_program::light") - 25.0).abs() < 3.0,
         "{table}"
     );
-    assert!(share(&table, "lab::work", 1) > 50.0, "{table}");
+    assert!(share(&table, "rust_program::work", 1) > 50.0, "{table}");
 }
