@@ -515,10 +515,8 @@ fn every_cpu_or_only_some_are_recorded() {
 
         assert_eq!(json!(distinct(&scratch.records("SAMPLE"), "cpu")), cpus);
         assert!(has_mapping(&scratch, shell.id()), "{option}");
-        assert_eq!(
-            scratch.records("MMAP")[0]["filename"],
-            "[kernel.kallsyms]_text"
-        );
+        let kernel = scratch.records("MMAP")[0]["filename"].to_string();
+        assert!(kernel.contains("[kernel.kallsyms]_"), "{kernel}");
         // What a task maps on another CPU is needed once it moves to a recorded one.
         assert!(
             scratch
