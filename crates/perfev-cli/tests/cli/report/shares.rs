@@ -28,6 +28,15 @@ fn assert_shares(bench: &Bench, outermost: &str) {
     }
 }
 
+fn assert_hot_stacks(bench: &Bench, is_right: impl Fn(&str) -> bool) {
+    let folded = bench.perfev("report --format folded");
+    let hot: Vec<_> = folded
+        .lines()
+        .filter(|line| line.contains(";heavy"))
+        .collect();
+    assert!(!hot.is_empty() && hot.into_iter().all(is_right), "{folded}");
+}
+
 fn check(tool: &str, flags: &str, call_graph: &str) {
     let bench = Bench::new();
     bench.compile("app", flags);
@@ -111,18 +120,9 @@ fn a_stack_deeper_than_its_copy_is_marked_as_cut() {
     let bench = Bench::new();
     bench.compile("app", WITHOUT_FRAME_POINTERS);
     bench.record(PERFEV, &format!("{DWARF} -- ./app descend"));
-    let folded = bench.perfev("report --format folded");
-    let hot: Vec<_> = folded
-        .lines()
-        .filter(|line| line.contains(";heavy"))
-        .collect();
-    assert!(
-        !hot.is_empty()
-            && hot
-                .iter()
-                .all(|line| line.starts_with("app;[cut];descend;descend;")),
-        "{folded}"
-    );
+    assert_hot_stacks(&bench, |stack| {
+        stack.starts_with("app;[cut];descend;descend;")
+    });
     assert!(bench.perfev("report").contains("with a cut stack"));
 }
 
@@ -133,18 +133,9 @@ fn unwinding_passes_through_a_signal_handler() {
     let bench = Bench::new();
     bench.compile("app", WITHOUT_FRAME_POINTERS);
     bench.perfev("record -e cpu-clock:u -F 200 --call-graph dwarf,32768 -- ./app signal");
-    let folded = bench.perfev("report --format folded");
-    let hot: Vec<_> = folded
-        .lines()
-        .filter(|line| line.contains(";heavy"))
-        .collect();
-    assert!(
-        !hot.is_empty()
-            && hot
-                .iter()
-                .all(|line| line.starts_with("app;_start;") && line.contains(";main;")),
-        "{folded}"
-    );
+    assert_hot_stacks(&bench, |stack| {
+        stack.starts_with("app;_start;") && stack.contains(";main;")
+    });
 }
 
 #[test]
