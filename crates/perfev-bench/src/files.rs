@@ -28,13 +28,7 @@ pub fn read_ours(mut reader: Reader<impl Read>) -> Result<Work> {
     let mut work = Work::default();
     while let Some(entry) = reader.next_entry()? {
         if let Record::Sample(sample) = entry.record() {
-            work.items += 1;
-            work.field(sample.ip());
-            work.field(sample.pid());
-            work.field(sample.tid());
-            work.field(sample.time());
-            work.field(sample.cpu());
-            work.field(sample.recorded_period());
+            crate::decode::ours::add_fixed_fields(&mut work, &sample);
             work.all(sample.callchain().into_iter().flatten());
         }
     }

@@ -40,13 +40,7 @@ pub fn mix(layouts: &Layouts, bytes: &[u8]) -> Result<Work> {
         let (_, record) = layouts.parse(raw?)?;
         match record {
             Record::Sample(sample) => {
-                work.items += 1;
-                work.field(sample.ip());
-                work.field(sample.pid());
-                work.field(sample.tid());
-                work.field(sample.time());
-                work.field(sample.cpu());
-                work.field(sample.recorded_period());
+                add_fixed_fields(&mut work, &sample);
                 if let Some(chain) = sample.callchain() {
                     work.all(chain.iter());
                 }
@@ -81,4 +75,15 @@ pub fn mix(layouts: &Layouts, bytes: &[u8]) -> Result<Work> {
         }
     }
     Ok(work)
+}
+
+#[inline(always)]
+pub(crate) fn add_fixed_fields(work: &mut Work, sample: &perfev_record::Sample<'_>) {
+    work.items += 1;
+    work.field(sample.ip());
+    work.field(sample.pid());
+    work.field(sample.tid());
+    work.field(sample.time());
+    work.field(sample.cpu());
+    work.field(sample.recorded_period());
 }
