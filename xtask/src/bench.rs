@@ -10,7 +10,7 @@ use crate::system;
 const PROFILES: [&str; 2] = ["release", "bench-lto"];
 
 /// Parts of the names of the rows that the profile of the measuring program changes.
-const IN_PROCESS: [&str; 5] = ["decode", "drain", "read-", "open-", "data-"];
+const IN_PROCESS: [&str; 5] = ["decode", "drain", "read-", "open-", "file-time"];
 
 pub fn run(args: &[String]) -> Result<ExitCode> {
     let is_json = args.iter().any(|arg| arg == "--json");

@@ -37,7 +37,9 @@ struct Cli {
     command: Command,
 }
 
+// Building every command's flags would be a tenth of `perfev stat -- true`.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Count the events of a command, a process, CPUs or a cgroup
     Stat(Box<stat::Args>),
