@@ -59,9 +59,9 @@ pub struct Guest {
 }
 
 const EVERY_GUEST: &str = "PerfEvents KernelMode Root OrdinaryUser Paranoid(2) ChangeSysctl SystemWide Tracefs Uprobes \
-     Kprobes Bpf Breakpoints";
+     Kprobes Bpf";
 const X86: &str = "NoHardwarePmu TwoCpus Pmu(\"msr\")";
-const HYBRID: &str = "HardwarePmu UserReads HybridPmu TwoCpus Cgroups";
+const HYBRID: &str = "Breakpoints HardwarePmu UserReads HybridPmu TwoCpus Cgroups";
 
 const SINCE_5_10: &str =
     "PageSizes BuildId WeightStruct Sigtrap RemoveOnExec InheritThread CgroupSwitches";
@@ -84,7 +84,7 @@ pub const GUESTS: &[Guest] = &[
         suite: "trixie",
         qemu_arguments: ONE_PMU,
         is_hybrid: false,
-        supplies: &["HardwarePmu ExactInstructions UserReads Cgroups"],
+        supplies: &["Breakpoints HardwarePmu ExactInstructions UserReads Cgroups"],
         lacks: &[SINCE_6_12],
         attracts: &["HardwarePmu ExactInstructions UserReads"],
     },

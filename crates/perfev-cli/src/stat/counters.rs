@@ -43,7 +43,13 @@ impl Counters {
     pub fn open(args: &Args, assignments: &[Assignment], workload: &Workload<'_>) -> Result<Self> {
         let open = |Assignment { cgroup, events }: &Assignment| {
             let target = workload.target_in(cgroup.as_deref());
-            Ok((cgroup.clone(), CounterSet::open_available(events, &target)?))
+            let mut events = events.clone();
+            let builders = events.entries_mut().filter_map(|entry| entry.builder_mut());
+            builders.for_each(|builder| workload.adapt(builder));
+            Ok((
+                cgroup.clone(),
+                CounterSet::open_available(&events, &target)?,
+            ))
         };
         let mut counters = Self {
             sets: assignments.iter().map(open).collect::<Result<_>>()?,

@@ -43,7 +43,10 @@ fn start(
     assignments: &[Assignment],
     output: &mut Output<'_>,
 ) -> Result<(Counters, Running)> {
-    let workload = args.target.prepare()?;
+    let workload = match args.per_thread || args.per_cpu {
+        true => args.target.prepare()?,
+        false => args.target.prepare_for_totals()?,
+    };
     let mut counters = Counters::open(args, assignments, &workload)?;
     output.prepare(&counters)?;
     counters.enable()?;

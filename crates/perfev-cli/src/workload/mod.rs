@@ -83,21 +83,44 @@ impl TargetArgs {
                 "nothing to measure: give a command after `--`, or -p PID, or -a for every CPU",
             ));
         }
-        let held = os::raise_descriptor_limit_after(|| {
-            let (program, arguments) = self.command.split_first()?;
-            let mut command = Command::new(program);
-            command.args(arguments);
-            Some(HeldCommand::spawn(command))
-        });
+        let held = os::raise_descriptor_limit_after(|| self.to_command().map(HeldCommand::spawn));
         let processes = self.pids.iter().map(|&pid| Task::process(pid));
         let threads = self.tids.iter().map(|&tid| Task::thread(tid));
         Ok(Workload {
             args: self,
             held: held.transpose()?,
+            unstarted: None,
             tasks: processes.chain(threads).collect(),
             // After the fork, so that the command inherits the dispositions that we did.
             signals: os::Signals::catch()?,
         })
+    }
+
+    /// Like [`prepare`](Self::prepare), for totals only. Holding a command takes a thread and a
+    /// fork, a fifth of `stat -- true`. So where it can, this leaves the command unstarted; events
+    /// then open on this thread, for the command to inherit and [enable](Workload::adapt) at exec.
+    pub fn prepare_for_totals(&self) -> Result<Workload<'_>> {
+        let is_plain = !self.is_attached() && !self.is_cpu_wide() && !self.no_inherit;
+        match self.to_command() {
+            Some(command) if is_plain && os::can_spawn_after_catching() => {
+                os::raise_descriptor_limit_after(|| ());
+                Ok(Workload {
+                    args: self,
+                    held: None,
+                    unstarted: Some(command),
+                    tasks: Vec::new(),
+                    signals: os::Signals::catch()?,
+                })
+            }
+            _ => self.prepare(),
+        }
+    }
+
+    fn to_command(&self) -> Option<Command> {
+        let (program, arguments) = self.command.split_first()?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        Some(command)
     }
 }
 
@@ -106,6 +129,7 @@ impl TargetArgs {
 pub struct Workload<'a> {
     args: &'a TargetArgs,
     held: Option<HeldCommand>,
+    unstarted: Option<Command>,
     tasks: Vec<Task>,
     signals: &'static os::Signals,
 }
@@ -127,12 +151,20 @@ impl Workload<'_> {
             (Some(cgroup), _) => Target::cgroup(cgroup),
             _ if !args.pids.is_empty() => Target::processes(args.pids.iter().copied()),
             _ if !args.tids.is_empty() => Target::threads(args.tids.iter().copied()),
+            _ if self.unstarted.is_some() => Target::this_thread(),
             (None, Some(held)) if !args.is_cpu_wide() => held.target(),
             _ => Target::system(),
         };
         match &args.cpus {
             Some(cpus) => target.on(cpus.clone()),
             None => target,
+        }
+    }
+
+    /// Sets what an event needs besides the target.
+    pub fn adapt(&self, builder: &mut Builder) {
+        if self.unstarted.is_some() {
+            builder.enable_on_exec(true);
         }
     }
 
@@ -143,7 +175,16 @@ impl Workload<'_> {
 
     /// Lets the command run.
     pub fn start(self) -> Result<Running> {
-        let child = self.held.map(HeldCommand::release).transpose();
+        let child = match self.unstarted {
+            // The slow way also runs a script that lacks `#!`, and explains any failure.
+            Some(mut command) => os::raise_descriptor_limit_after(|| {
+                let child = command
+                    .spawn()
+                    .or_else(|_| HeldCommand::spawn(command)?.release());
+                child.map(Some)
+            }),
+            None => self.held.map(HeldCommand::release).transpose(),
+        };
         let child = child.map_err(|error| match error.kind() {
             ErrorKind::TargetNotFound => exit::with_code(exit::NOT_FOUND, error),
             _ => exit::with_code(exit::CANNOT_RUN, error),

@@ -57,12 +57,21 @@ impl Signals {
     }
 }
 
-/// As `nohup` leaves SIGHUP.
+/// Whether the signal was ignored when we started, as `nohup` leaves SIGHUP.
 fn is_ignored(signal: i32) -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|hex| u128::from_str_radix(hex.trim(), 16).ok())
-        .is_some_and(|bits| bits >> (signal - 1) & 1 == 1)
+    static IGNORED: LazyLock<Option<u128>> = LazyLock::new(|| {
+        let status = fs::read_to_string("/proc/self/status").ok()?;
+        let mask = status
+            .lines()
+            .find_map(|line| line.strip_prefix("SigIgn:"))?;
+        u128::from_str_radix(mask.trim(), 16).ok()
+    });
+    IGNORED.is_some_and(|bits| bits >> (signal - 1) & 1 == 1)
+}
+
+/// Whether a command started after [`Signals::catch`] gets the dispositions that we did.
+pub fn can_spawn_after_catching() -> bool {
+    ![SIGINT, SIGTERM, SIGCHLD].into_iter().any(is_ignored)
 }
 
 /// Calls `spawn` under the limit that we started with, then takes all the descriptors we may.

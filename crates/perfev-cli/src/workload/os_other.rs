@@ -24,6 +24,10 @@ impl Signals {
     }
 }
 
+pub fn can_spawn_after_catching() -> bool {
+    false
+}
+
 pub fn raise_descriptor_limit_after<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }

@@ -180,7 +180,8 @@ fn tracepoints_are_sampled_at_every_hit_with_their_fields() {
         ("sched:sched_process_exec/name=x/", "-o -"),
     ] {
         let scratch = Scratch::new();
-        scratch.record(scratch.perfev(&format!("record -e {event} {options} -- env env true")));
+        scratch
+            .record(scratch.perfev(&format!("record -e {event} {options} -- env env /bin/true")));
         let samples = scratch.records("SAMPLE");
         assert_eq!(samples.len(), 3);
         assert!(

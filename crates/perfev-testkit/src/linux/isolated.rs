@@ -111,7 +111,11 @@ impl Isolated {
                 unsafe { libc::mlockall(libc::MCL_CURRENT) };
                 self.apply().expect("cannot confine the child");
                 body();
-                process::exit(BODY_PASSED);
+                let _ = io::Write::flush(&mut io::stdout());
+                // `process::exit` unmaps the main thread's signal stack, on which that thread may
+                // still be answering the change of user.
+                // SAFETY: `_exit` runs no handler.
+                unsafe { libc::_exit(BODY_PASSED) };
             }
             Ok(_) => {}
         }

@@ -61,6 +61,9 @@ pub(crate) fn check(need: Need) -> Verdict {
             ensure(extended_types().is_err(), "this kernel has extended types")
         }
         Need::Pmu(name) => pmu(name).and_then(|()| check(Need::KernelMode)),
+        Need::Breakpoints if cfg!(target_arch = "x86_64") && in_lab().is_ok() => {
+            Err("the emulator's x86 debug registers miss a hit now and then".into())
+        }
         Need::Breakpoints => breakpoints(),
         Need::Tracefs => tracefs(),
         Need::Uprobes => pmu("uprobe").and_then(|()| administrator()),

@@ -98,7 +98,8 @@ impl CounterSet {
     }
 
     /// Starts counting, or goes on. On a [held command](crate::HeldCommand) it only restarts the
-    /// wall clock, since the events switch on at `exec`.
+    /// wall clock, since the events switch on at `exec`. Likewise, the first call leaves events
+    /// with [`enable_on_exec`](crate::Builder::enable_on_exec) to wait for it.
     ///
     /// # Errors
     ///
@@ -108,9 +109,11 @@ impl CounterSet {
             self.enabled_at = Some(Instant::now());
             return Ok(());
         }
+        let is_first = self.enabled_at.is_none() && self.time_counted.is_zero();
         self.enabled_at.get_or_insert_with(Instant::now);
-        let mut groups = self.groups.iter_mut();
-        groups.try_for_each(|(leader, _)| leader.enable())
+        let leaders = self.groups.iter_mut().map(|(leader, _)| leader);
+        let mut due = leaders.filter(|leader| !(is_first && leader.attr().enable_on_exec()));
+        due.try_for_each(Counter::enable)
     }
 
     /// Stops counting, and keeps the counts.

@@ -93,7 +93,8 @@ fn a_described_mapping_equals_the_kernels_own_record_of_it() {
         let [live, described] = [&mut live, &mut described].map(|sampler| {
             read(sampler, |record| match record {
                 Record::Mmap(map) if map.addr() == start as u64 => Some((
-                    (map.len(), map.page_offset(), map.prot(), map.flags()),
+                    // Older kernels add flags that procfs does not show.
+                    (map.len(), map.page_offset(), map.prot(), map.flags()? & 0xf),
                     (
                         map.filename().to_vec(),
                         map.inode()?.number,

@@ -177,3 +177,34 @@ fn without_kernel_mode_names_get_u_and_kernel_events_are_not_zero() {
         "{refused:?}"
     );
 }
+
+#[test]
+fn a_command_counts_the_same_whether_or_not_it_is_held() {
+    require!(PerfEvents);
+    // `--no-inherit` holds the command, which starts no child that it could leave out.
+    let faults = |flags: &str| {
+        let mut command = stat(&format!("-x, -e page-faults:u {flags} -- sh -c :"));
+        csv_of(&mut command)[0][0].parse::<u64>().unwrap()
+    };
+    let (spawned, held) = (faults("-r 5"), faults("-r 5 --no-inherit"));
+    assert!(
+        held > 10 && spawned.abs_diff(held) < 15,
+        "{spawned} and {held}"
+    );
+}
+
+#[cfg(target_env = "gnu")]
+#[test]
+fn a_script_without_an_interpreter_line_is_counted() {
+    require!(PerfEvents, Tool("chmod"));
+    let directory = tempfile::tempdir().unwrap();
+    // Written by another process, since a file that a fork of this one holds open cannot run.
+    let write = "echo 'exit 0' > script && chmod +x script";
+    succeed(
+        Command::new("sh")
+            .args(["-c", write])
+            .current_dir(&directory),
+    );
+    let rows = csv_of(stat("-x, -e page-faults:u -- ./script").current_dir(&directory));
+    assert!(rows[0][0].parse::<u64>().unwrap() > 10, "{rows:?}");
+}
