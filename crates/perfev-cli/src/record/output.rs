@@ -17,6 +17,9 @@ pub struct Destination {
     /// Standard output, a named pipe or a device.
     stream: Option<File>,
     undo: Option<Undo>,
+    /// The file that was `.old`. Freeing a large one takes long enough for the rings to overflow,
+    /// so it stays open until the recording has ended.
+    replaced: Option<File>,
 }
 
 #[derive(Debug)]
@@ -47,6 +50,7 @@ impl Destination {
             path: path.to_owned(),
             stream,
             undo: None,
+            replaced: None,
         })
     }
 
@@ -105,12 +109,16 @@ impl Destination {
 
     /// Recording has begun: the previous file becomes the old one.
     pub fn commit(&mut self) {
-        if let Some(Undo {
+        let Some(Undo {
             created,
             set_aside: Some(set_aside),
         }) = self.undo.take()
-            && let Err(cause) = fs::rename(&set_aside, with_suffix(&created, ".old"))
-        {
+        else {
+            return;
+        };
+        let old = with_suffix(&created, ".old");
+        self.replaced = old.is_file().then(|| File::open(&old).ok()).flatten();
+        if let Err(cause) = fs::rename(&set_aside, old) {
             terminal::warning(format_args!(
                 "the previous recording stays in {}: {cause}",
                 set_aside.display()
