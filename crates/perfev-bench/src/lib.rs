@@ -18,6 +18,7 @@ mod contest;
 pub mod counting;
 pub mod decode;
 pub mod drain;
+pub mod fan_in;
 pub mod faults;
 pub mod files;
 pub mod guard;
@@ -47,6 +48,9 @@ pub const WORKLOADS: &[Workload] = &[
     ("decode-mix", decode::mix),
     ("drain-plain", drain::plain),
     ("drain-stacks", drain::stacks),
+    ("fan-in-rings", fan_in::rings),
+    ("fan-in-events", fan_in::events),
+    ("fan-in-merge", fan_in::merge),
     ("sample-scale", scale::merged),
     ("read-counter", counting::read_counter),
     ("read-group", counting::read_group),
