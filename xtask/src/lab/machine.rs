@@ -162,7 +162,9 @@ fn qemu(guest: &Guest, initrd: &Path, scratch: &Path) -> Result<Command> {
     // Room for the archive, the files unpacked from it, and the tests.
     let megabytes = 1024 + 3 * (fs::metadata(initrd)?.len() >> 20);
     let mut qemu = Command::new(guest.architecture.qemu());
-    qemu.args("-accel tcg -nodefaults -nic none -display none -serial stdio -no-reboot".split(' '));
+    // With a thread for each CPU, one can run stale code while the kernel patches itself.
+    qemu.args(["-accel", "tcg,thread=single"]);
+    qemu.args("-nodefaults -nic none -display none -serial stdio -no-reboot".split(' '));
     qemu.args(guest.qemu_arguments.split(' '))
         .args(["-m", &megabytes.to_string()]);
     qemu.arg("-kernel")
