@@ -215,7 +215,12 @@ fn recorded_by_perf(arguments: &str) -> Scratch {
     } else {
         "-o perf.data"
     };
-    scratch.record(scratch.perf(&format!("record --no-bpf-event -B -N {output} {arguments}")));
+    // Newer kernels refuse an ordinary user kernel frames, which perf 6.1 always asks for.
+    let options = match perfev_testkit::Need::KernelMode.is_met() {
+        true => "--no-bpf-event -B -N",
+        false => "--no-bpf-event -B -N --user-callchains",
+    };
+    scratch.record(scratch.perf(&format!("record {options} {output} {arguments}")));
     scratch
 }
 

@@ -80,7 +80,7 @@ impl Bench {
     /// Samples user time with `perf` or `perfev`.
     pub fn record(&self, tool: &str, arguments: &str) {
         let quicker = if tool == "perf" {
-            "--no-bpf-event --no-buildid-cache"
+            "--no-bpf-event --no-buildid-cache --user-callchains"
         } else {
             ""
         };
