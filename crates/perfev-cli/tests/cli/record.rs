@@ -275,7 +275,8 @@ fn off_cpu_records_each_sleep_and_its_stack() {
 
 #[test]
 fn an_ordinary_user_records_user_mode_and_is_told_what_is_missing() {
-    require!(Need::PerfEvents, Need::Paranoid(2));
+    // Only root can become a user whose allowance of locked memory no other test is using.
+    require!(Need::Root, Need::OrdinaryUser, Need::Paranoid(2));
     let mut command = Isolated::new()
         .ordinary_user()
         .limit(Limit::LockedMemory, 0)
