@@ -43,3 +43,15 @@ struct Permissions;
 #[cfg(all(doctest, feature = "profile"))]
 #[doc = include_str!("../../docs/profiling.md")]
 struct Profiling;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../crates/perfev/README.md")]
+struct FacadeReadme;
+
+#[cfg(all(doctest, feature = "data"))]
+#[doc = include_str!("../../crates/perfev-data/README.md")]
+struct DataReadme;
+
+#[cfg(all(doctest, feature = "frameworks"))]
+#[doc = include_str!("../../crates/perfev-criterion/README.md")]
+struct CriterionReadme;

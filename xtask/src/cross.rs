@@ -141,11 +141,7 @@ pub fn minimum_rust() -> Result<ExitCode> {
     let workspace = Workspace::load()?;
     let mut cargo = Toolchain::minimum()?.cargo(&workspace.target_directory);
     cargo.args(["check", "--all-features"]);
-    for package in workspace
-        .packages
-        .iter()
-        .filter(|package| package.is_published)
-    {
+    for package in workspace.published() {
         cargo.args(["--package", &package.name]);
     }
     system::run(&mut cargo)?;

@@ -42,7 +42,7 @@ const LAYERS: &[Layer] = &[
         ..layer("perfev", &["perfev-core", "perfev-record", "perfev-sys", "bitflags", "libc", "thiserror"])
     },
     Layer {
-        optional: &["ruzstd", "serde", "zstd"],
+        optional: &["serde", "zstd"],
         ..layer("perfev-data", &["perfev-record", "thiserror"])
     },
     layer("perfev-profile", &[
@@ -61,13 +61,7 @@ const ANY_THIRD_PARTY: &str = "*";
 pub fn run() -> Result<ExitCode> {
     let workspace = Workspace::load()?;
     let mut violations = Vec::new();
-    let published = || {
-        workspace
-            .packages
-            .iter()
-            .filter(|package| package.is_published)
-    };
-    for package in published() {
+    for package in workspace.published() {
         let mut roots = Vec::new();
         for target in package
             .targets
@@ -84,7 +78,7 @@ pub fn run() -> Result<ExitCode> {
     if violations.is_empty() {
         println!(
             "{} published crates keep to their layers",
-            published().count()
+            workspace.published().count()
         );
         return Ok(ExitCode::SUCCESS);
     }

@@ -4,6 +4,7 @@ mod bench;
 mod bindings;
 mod cross;
 mod debian;
+mod features;
 mod lab;
 mod layers;
 mod metadata;
@@ -21,6 +22,8 @@ Usage: cargo xtask TASK
       Measure against other crates and perf: every row, or those whose names contain a ROW.
   bindings [--check] [--header PATH] [--print-header]
       Regenerate perfev-sys from the kernel's header, or check that it is current.
+  features
+      Check that every feature builds alone.
   layers
       Check the crates' dependencies, and where unsafe code is allowed.
   lab [GUEST] [FILTER] [-p PACKAGE]... [--all-tests] [--no-doc] [--nocapture]
@@ -50,7 +53,8 @@ fn run(args: &[String]) -> Result<ExitCode> {
         "bindings" => bindings::run(rest),
         "cross" => cross::run(rest),
         "lab" => lab::run(rest),
-        "layers" | "msrv" if !rest.is_empty() => bail!("`{task}` takes no arguments"),
+        "features" | "layers" | "msrv" if !rest.is_empty() => bail!("`{task}` takes no arguments"),
+        "features" => features::run(),
         "layers" => layers::run(),
         "msrv" => cross::minimum_rust(),
         other => bail!("there is no task `{other}`\n\n{USAGE}"),

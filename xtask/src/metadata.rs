@@ -18,6 +18,7 @@ pub struct Package {
     pub directory: PathBuf,
     pub is_published: bool,
     pub is_default_member: bool,
+    pub features: Vec<String>,
     pub dependencies: Vec<Dependency>,
     pub targets: Vec<Target>,
 }
@@ -46,6 +47,10 @@ impl Workspace {
             directory: manifest_directory(package),
             is_published: package["publish"].is_null(),
             is_default_member: defaults.contains(&package["id"]),
+            features: package["features"]
+                .as_object()
+                .map(|features| features.keys().cloned().collect())
+                .unwrap_or_default(),
             dependencies: list(&package["dependencies"])
                 .iter()
                 .map(Dependency::from)
@@ -56,6 +61,10 @@ impl Workspace {
             packages: packages.collect(),
             target_directory: text(&json["target_directory"]).into(),
         })
+    }
+
+    pub fn published(&self) -> impl Iterator<Item = &Package> {
+        self.packages.iter().filter(|package| package.is_published)
     }
 
     pub fn package(&self, name: &str) -> Result<&Package> {
