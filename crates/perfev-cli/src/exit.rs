@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use crate::terminal;
 
-const FAILURE: u8 = 1;
+pub const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use perfev::events::{self, Listed};
+use perfev::events::{self, Listed, Source};
 
 use crate::terminal::{self, Colour, escape};
 
@@ -78,7 +78,20 @@ fn as_json(event: &Listed) -> serde_json::Value {
     serde_json::json!({
         "name": event.name(),
         "aliases": event.aliases(),
-        "source": event.source().to_string(),
+        "kind": kind(event.source()),
         "unit": event.unit(),
     })
+}
+
+/// The word that chooses this source as a pattern.
+fn kind(source: Source) -> &'static str {
+    match source {
+        Source::Hardware => "hw",
+        Source::Software => "sw",
+        Source::Cache => "cache",
+        Source::Pmu => "pmu",
+        Source::Tracepoint => "tracepoint",
+        Source::Tool => "tool",
+        _ => "other",
+    }
 }

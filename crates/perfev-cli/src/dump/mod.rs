@@ -34,7 +34,7 @@ pub struct Args {
     input: PathBuf,
 
     /// Print JSON: a line for each record, or one object for --header or --stats
-    #[arg(long)]
+    #[arg(short, long)]
     json: bool,
 
     /// Print the metadata instead of the records

@@ -125,9 +125,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let followed = follow(samplers, &mut recorder, &mut running);
     // Even after a failure, what the rings hold is worth saving.
     let totals = recorder.finish(samplers);
-    let totals = followed.and(totals)?;
-    totals.show(&destination.name());
-    Ok(running.finish()?.into())
+    let outcome = followed
+        .and(totals)
+        .map(|totals| totals.show(&destination.name()));
+    Ok(running.finish_after(outcome)?.into())
 }
 
 fn follow(samplers: &mut [Sampler], recorder: &mut Recorder, running: &mut Running) -> Result<()> {

@@ -45,9 +45,10 @@ impl Totals {
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.samples == 1 { "" } else { "s" };
         write!(
             f,
-            "{} samples, {} lost, {} bytes",
+            "{} sample{plural}, {} lost, {} bytes",
             self.samples, self.lost, self.bytes
         )
     }

@@ -98,7 +98,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let report = Report::new(args).map_err(|error| exit::usage(error.to_string()))?;
+    let report = Report::new(args).map_err(exit::usage)?;
     let mut input = args.source.open()?;
     let events = args.filter.events(input.metadata())?;
     let profile = report.read(&mut input)?;

@@ -42,8 +42,12 @@ pub struct Source {
 
 impl Source {
     pub fn open(&self) -> Result<Input> {
-        for dir in self.symfs.iter().chain(&self.debug_dir) {
-            anyhow::ensure!(dir.is_dir(), "{} is not a directory", dir.display());
+        let mut dirs = self.symfs.iter().chain(&self.debug_dir);
+        if let Some(dir) = dirs.find(|dir| !dir.is_dir()) {
+            return Err(exit::usage(format_args!(
+                "{} is not a directory",
+                dir.display()
+            )));
         }
         Ok(Input {
             reader: recording::open(&self.input)?,
@@ -178,7 +182,8 @@ impl Input {
         {
             warning(format_args!("{error:#}"));
         }
-        Err(damage).with_context(|| format!("{} was read only in part", self.path.display()))
+        Err(damage)
+            .with_context(|| format!("{} was read only in part", recording::name(&self.path)))
     }
 }
 

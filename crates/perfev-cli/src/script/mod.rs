@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow};
 use perfev_profile::{Symbolizer, Tracker};
 
 use self::printer::Printer;
+use crate::exit;
 use crate::report::filter::Filter;
 use crate::report::output::Output;
 use crate::report::source::{News, Source};
@@ -31,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    args.output.check(&args.source.input)?;
+    args.output.check(&args.source.input).map_err(exit::usage)?;
     let mut input = args.source.open()?;
     let events = args.filter.events(input.metadata())?;
     let options = args.source.options(input.metadata());

@@ -87,7 +87,12 @@ pub struct Args {
     pub separator: Option<String>,
 
     /// Print perf's JSON keys, one object per line
-    #[arg(short, long = "json-output", alias = "json", help_heading = "Output")]
+    #[arg(
+        short,
+        long = "json-output",
+        visible_alias = "json",
+        help_heading = "Output"
+    )]
     pub json: bool,
 
     /// Print to this file, or with - to stdout

@@ -100,12 +100,7 @@ fn count_intervals(
 ) -> Result<u8> {
     let (mut counters, mut running) = start(args, assignments, output)?;
     let printed = print_intervals(args, &mut counters, &mut running, output, interval);
-    if printed.is_err() && !args.target.command.is_empty() {
-        // Our failure is no reason to end the user's command.
-        running.wait(None)?;
-    }
-    let code = running.finish()?;
-    unless_pipe_closed(printed).map(|()| code)
+    Ok(running.finish_after(printed)?)
 }
 
 fn print_intervals(

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::os::{self, Signals};
 use super::task::Task;
-use crate::terminal;
+use crate::{exit, terminal};
 
 /// Nothing signals the exit of a task that is not our child, so procfs is read this often.
 const TASK_CHECK_PERIOD: Duration = Duration::from_millis(50);
@@ -73,6 +73,26 @@ impl Running {
     /// Ends the command if it still runs, and gives the code to exit with.
     pub fn finish(mut self) -> io::Result<u8> {
         self.stop()
+    }
+
+    /// Like [`finish`](Self::finish), given how the measurement went. Our failure is no reason to
+    /// end the user's command, and its status matters even when nobody reads our output.
+    pub fn finish_after(mut self, outcome: anyhow::Result<()>) -> io::Result<u8> {
+        let Err(error) = outcome else {
+            return self.finish();
+        };
+        let has_failed = !exit::is_closed_pipe(&error);
+        if has_failed {
+            terminal::error(format_args!("{error:#}"));
+        }
+        if self.child.is_some() && !self.has_ended()? {
+            if has_failed {
+                terminal::note("the command goes on unmeasured");
+            }
+            self.wait(None)?;
+        }
+        let code = self.finish()?;
+        Ok(if has_failed { exit::FAILURE } else { code })
     }
 
     fn stop(&mut self) -> io::Result<u8> {

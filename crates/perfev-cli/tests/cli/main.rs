@@ -2,9 +2,12 @@
 
 #![cfg(target_os = "linux")]
 
+mod contract;
 mod dump;
 mod frame;
+mod live;
 mod machine;
+mod mishaps;
 mod record;
 mod recordings;
 mod report;

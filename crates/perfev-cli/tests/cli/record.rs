@@ -1,21 +1,15 @@
 //! `perfev record`, checked with the installed perf where there is one.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, Stdio};
 
 use perfev_testkit::{Isolated, Limit, Need, needs_met, require};
 use serde_json::{Value, json};
 
+use crate::live::{FAULTS, MANY_FAULTS, attach, eventually, shell, signal, tell};
 use crate::recordings::{Scratch, number};
 use crate::support::{Outcome, PERFEV, closed_pipe, run, succeed};
-
-const FAULTS: &str = "record -e page-faults -c 1";
-
-/// Starts a hundred programs, for several thousand page faults.
-const MANY_FAULTS: &str = "for i in $(seq 100); do env true; done";
 
 /// The samples, losses and bytes of the last line.
 fn summary(outcome: &Outcome) -> [u64; 3] {
@@ -43,52 +37,6 @@ fn has_mapping(scratch: &Scratch, pid: u32) -> bool {
         .records("MMAP2")
         .iter()
         .any(|map| map["pid"] == pid && map["executable"] == true)
-}
-
-fn signal(name: &str, pid: u32) {
-    succeed(Command::new("kill").args([name, &pid.to_string()]));
-}
-
-fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !condition() {
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(50));
-    }
-}
-
-/// A shell that runs each line it is given, and has finished starting.
-fn shell() -> Child {
-    let mut shell = Command::new("sh")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
-    tell(&mut shell, "true");
-    shell
-}
-
-fn tell(shell: &mut Child, line: &str) {
-    writeln!(shell.stdin.as_mut().unwrap(), "{line}; echo").unwrap();
-    BufReader::new(shell.stdout.as_mut().unwrap())
-        .read_line(&mut String::new())
-        .unwrap();
-}
-
-/// A recorder without a command, once it is recording.
-fn attach(scratch: &Scratch, options: &str) -> Child {
-    let log = scratch.path("log");
-    let mut recorder = scratch.perfev(&format!("{FAULTS} {options}"));
-    let mut recorder = recorder
-        .stderr(fs::File::create(&log).unwrap())
-        .spawn()
-        .unwrap();
-    eventually(|| {
-        let said = fs::read_to_string(&log).unwrap();
-        assert!(recorder.try_wait().unwrap().is_none(), "{said}");
-        said.contains("Ctrl-C")
-    });
-    recorder
 }
 
 #[test]
