@@ -90,11 +90,12 @@ impl DynamicBuilder {
             return Err(pmu::missing(name, all));
         };
         let is_alike = |pmu: &&Pmu| {
-            pmu.modes() == first.modes()
+            !(pmu.is_built_in() || first.is_built_in())
+                && pmu.modes() == first.modes()
                 && pmu.instance.is_core == first.instance.is_core
                 && pmu.instance.cpus.is_some() == first.instance.cpus.is_some()
         };
-        if let Some(other) = pmus.iter().find(|pmu| !is_alike(pmu)) {
+        if let Some(other) = pmus[1..].iter().find(|pmu| !is_alike(pmu)) {
             let (name, first, other) = (cite(name), first.name(), other.name());
             let cause = format!("{name} matches {first} and {other}, whose counts cannot be added");
             return Err(Error::invalid(cause, "name one kind of PMU"));
@@ -147,7 +148,12 @@ impl DynamicBuilder {
         let generic = names::generic(name).filter(|event| event.encoding.is_generic_hardware());
         let mut members = Vec::new();
         for Member { pmu, .. } in &self.members {
-            let (alias, generic) = match (pmu.alias(name)?, &generic) {
+            let alias = match (pmu.alias(name)?, &generic) {
+                // Every spelling of a generic event must mean what its standard name means here.
+                (None, Some(event)) if pmu.instance.is_core => pmu.alias(event.name())?,
+                (alias, _) => alias,
+            };
+            let (alias, generic) = match (alias, &generic) {
                 (Some(alias), _) => (alias, None),
                 (None, Some(event)) if pmu.instance.is_core => {
                     let alias = Alias {
@@ -274,6 +280,10 @@ impl DynamicBuilder {
                 return Err(Error::invalid(cause, "name one of them"));
             }
             instances.push(self.encode(member)?);
+        }
+        // sysfs says nothing of these two's names, units and modes, which follow from the numbers.
+        if matches!(pmu.name(), "software" | "tracepoint") {
+            return Ok(Dynamic(instances[0].encoding.event()));
         }
         let mut terms = Vec::from_iter(Some(alias.name.clone()).filter(|name| !name.is_empty()));
         terms.extend(

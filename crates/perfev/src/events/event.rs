@@ -227,6 +227,12 @@ impl Encoding {
         }
     }
 
+    /// The event that has these numbers and nothing else.
+    pub(super) fn event(self) -> Event {
+        let [config, extra @ ..] = self.config;
+        Event::new(self.event_type, config).with_extra_config(extra)
+    }
+
     pub(crate) fn apply(&self, attr: &mut Attr) {
         let [config, config1, config2, config3, config4] = self.config;
         attr.set_event_type(self.event_type).set_config(config);

@@ -240,7 +240,11 @@ impl From<Cache> for Event {
 
 impl From<Raw> for Event {
     fn from(Raw([config, config1, config2]): Raw) -> Self {
-        Self::named(format!("r{config:x}"), sys::PERF_TYPE_RAW, config)
+        let digits = format!("{config:x}");
+        // A word of letters alone, such as `read`, may be a PMU's name for another event.
+        let is_word = digits.bytes().all(|digit| digit.is_ascii_alphabetic());
+        let zero = if is_word { "0" } else { "" };
+        Self::named(format!("r{zero}{digits}"), sys::PERF_TYPE_RAW, config)
             .with_extra_config([config1, config2, 0, 0])
     }
 }

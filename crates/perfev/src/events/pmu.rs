@@ -85,6 +85,11 @@ pub(super) fn select(host: Host<'_>, all: &[String], name: &str) -> Vec<String> 
     if let Some(exact) = all.iter().find(|pmu| pmu.eq_ignore_ascii_case(name)) {
         return vec![exact.clone()];
     }
+    // A pattern may become part of the event's name, which has to print and to parse.
+    let is_fit = |c: char| c.is_ascii_alphanumeric() || "_-.*?[]!^".contains(c);
+    if !name.chars().all(is_fit) {
+        return Vec::new();
+    }
     let is_match =
         |pmu: &str| matches(name, pmu) || (!has_wildcard(name) && matches(name, family(pmu)));
     let is_meant = |pmu: &&String| {
@@ -238,6 +243,12 @@ impl Pmu {
         let is_other_core =
             |name: &String| name != self.name() && all.join(name).join("cpus").exists();
         list(all).is_ok_and(|names| names.iter().any(is_other_core))
+    }
+
+    /// Whether it is a part of the kernel that has numbers of its own, like no other PMU's.
+    pub(super) fn is_built_in(&self) -> bool {
+        let names = ["breakpoint", "kprobe", "software", "tracepoint", "uprobe"];
+        names.contains(&self.name())
     }
 
     /// Whether its events take no counter.

@@ -395,8 +395,7 @@ fn with_config(event: &Event, terms: &[&Term]) -> Parsed<Event> {
             None => return Err(unknown_term(term, CONFIG_WORDS.map(str::to_owned).into())),
         }
     }
-    let [config, extra @ ..] = encoding.config;
-    Ok(Event::new(encoding.event_type, config).with_extra_config(extra))
+    Ok(encoding.event())
 }
 
 fn dynamic(

@@ -8,7 +8,7 @@ mod syntax;
 
 pub use error::ParseEventError;
 
-use self::error::Parsed;
+use self::error::{Mistake, Parsed};
 use self::lookup::{Lookup, Resolve};
 use self::settings::Settings;
 use self::syntax::{Item, Spec};
@@ -16,6 +16,9 @@ use super::list::Subject;
 use super::text::printable;
 use super::{Entry, EntryGroup, EventList};
 use crate::host::Host;
+
+/// The longest event with a wildcard, in bytes. Each match gets a copy of its terms and modifiers.
+const MAX_PATTERN: usize = 1024;
 
 pub(super) fn list<'a>(
     text: &str,
@@ -94,6 +97,11 @@ impl Parser<'_, '_> {
         self.entries += found.builders.len().max(1);
         if self.entries > EventList::MAX_EVENTS {
             return Err(syntax::too_many(&spec.span));
+        }
+        if found.wildcard_end.is_some() && spec.span.len() > MAX_PATTERN {
+            let reason =
+                format!("this event has a wildcard and is longer than {MAX_PATTERN} bytes");
+            return Err(Mistake::new(&spec.span, reason, "shorten its terms"));
         }
 
         let typed =

@@ -1,8 +1,8 @@
 //! From a builder back to a string.
 
+use crate::events::Encoding;
 use crate::events::event::add_term;
 use crate::events::text::{printable, quote};
-use crate::events::{Encoding, Event};
 use crate::{Builder, SampleFlag};
 
 /// The event and its terms.
@@ -10,12 +10,7 @@ pub(in crate::events) fn event(builder: &Builder) -> String {
     let (event, attr) = (&builder.event, &builder.attr);
     let mut text = match Encoding::of(attr) {
         unchanged if unchanged == event.encoding => event.spelling().to_owned(),
-        Encoding {
-            event_type,
-            config: [config, extra @ ..],
-        } => Event::new(event_type, config)
-            .with_extra_config(extra)
-            .to_string(),
+        changed => changed.event().to_string(),
     };
     if event.name() != event.spelling() && !event.name().is_empty() {
         add_term(&mut text, &name_term(event.name()));

@@ -18,6 +18,9 @@ use crate::events::text::{cite, hex, number};
 /// The longest name outside quotes. It bounds the cost of wildcards and suggestions.
 const MAX_NAME: usize = 255;
 
+/// The most terms or modifiers in a row. It bounds the cost of applying a group's to each member.
+const MAX_TERMS: usize = 255;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Word {
     pub(super) text: String,
@@ -341,7 +344,7 @@ impl Reader<'_> {
         if self.eat("/") {
             spec.terms = Some(self.terms()?);
             if self.start() == self.at && self.run("") > 0 {
-                spec.modifiers.push(self.term("a modifier")?);
+                self.add_term(&mut spec.modifiers, "a modifier")?;
             }
             spec.modifiers.extend(self.after_colons()?);
         }
@@ -409,7 +412,7 @@ impl Reader<'_> {
     fn after_colons(&mut self) -> Parsed<Vec<Term>> {
         let mut terms = Vec::new();
         while self.eat(":") {
-            terms.push(self.term("a name or modifier after the colon")?);
+            self.add_term(&mut terms, "a name or modifier after the colon")?;
         }
         Ok(terms)
     }
@@ -432,7 +435,7 @@ impl Reader<'_> {
                         "end the terms with `/`, as in `msr/tsc/`",
                     ));
                 }
-                _ if is_separated => terms.push(self.term("a term")?),
+                _ if is_separated => self.add_term(&mut terms, "a term")?,
                 _ => {
                     return Err(self.expected(
                         "a comma or `/`",
@@ -443,13 +446,18 @@ impl Reader<'_> {
         }
     }
 
-    fn term(&mut self, what: &str) -> Parsed<Term> {
+    fn add_term(&mut self, terms: &mut Vec<Term>, what: &str) -> Parsed<()> {
         let key = self.name(what)?;
+        if terms.len() == MAX_TERMS {
+            let reason = format!("there are more than {MAX_TERMS} terms or modifiers in a row");
+            return Err(Mistake::new(&key.span, reason, "give each only once"));
+        }
         let value = if self.eat("=") {
             Some(self.value("a value", "")?)
         } else {
             None
         };
-        Ok(Term { key, value })
+        terms.push(Term { key, value });
+        Ok(())
     }
 }

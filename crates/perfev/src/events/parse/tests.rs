@@ -36,6 +36,8 @@ PMU/uncore_imc_1/events/clockticks config=0xff
 PMU/uncore_imc_free_running_0/type 22
 PMU/uncore_imc_free_running_0/cpumask 0,8
 PMU/uncore_imc_free_running_0/events/clockticks config=0x10ff
+PMU/software/type 1
+PMU/tracepoint/type 2
 PMU/kprobe/type 6
 PMU/kprobe/format/retprobe config:0
 PMU/uprobe/type 7
@@ -60,6 +62,7 @@ PMU/cpu_core/cpus 0-3
 PMU/cpu_core/format/event config:0-7
 PMU/cpu_core/format/frontend config1:0-23
 PMU/cpu_core/events/mem-stores event=0xcd
+PMU/cpu_core/events/branches event=0xc4
 PMU/cpu_core/events/read event=0x11
 PMU/cpu_core/events/slots event=0x00";
 
@@ -155,6 +158,64 @@ fn one_name_covers_every_instance_of_an_uncore_pmu() {
     assert_eq!(server.codes("cas_count_read"), [(20, 0x304), (21, 0x304)]);
     assert_eq!(server.codes("imc/clockticks/"), [(20, 0xff), (21, 0xff)]);
     assert_eq!(server.codes("uncore_imc_1/clockticks/"), [(21, 0xff)]);
+}
+
+#[test]
+fn a_wildcard_for_one_of_the_kernels_own_pmus_means_the_same_as_its_name() {
+    let server = Machine::new(SERVER);
+    for (text, name, modes) in [
+        ("s*//", "cpu-clock", Modes::Separate),
+        ("softwar?/config=3/", "context-switches", Modes::KernelOnly),
+        (
+            "[s]*/r2,config1=1/",
+            "page-faults/config1=0x1/",
+            Modes::Separate,
+        ),
+        (
+            "t*/config=300/",
+            "tracepoint/config=0x12c/",
+            Modes::KernelOnly,
+        ),
+    ] {
+        let event = server.event(text);
+        assert_eq!((event.name(), event.modes()), (name, modes), "{text}");
+    }
+    let error = server.parse("[st]*//").unwrap_err();
+    assert!(error.reason().contains("cannot be added"), "{error}");
+}
+
+#[test]
+fn a_pattern_brings_no_control_character_into_a_name() {
+    let server = Machine::new(SERVER);
+    for text in ["*imc_[01\x1b]/clockticks/", "*[01\x07]/nothing/"] {
+        let error = server.parse(text).unwrap_err();
+        assert!(error.reason().contains("no PMU named"), "{error:?}");
+        assert!(!error.to_string().contains(char::is_control), "{error:?}");
+    }
+}
+
+#[test]
+fn a_standard_spelling_is_not_taken_for_another_event_of_a_pmu() {
+    let hybrid = Machine::new(HYBRID);
+    assert_eq!(hybrid.event("r0xead").encoding.config[0], 0xead);
+    assert_eq!(hybrid.codes("cpu_core/branch-instructions/"), [(4, 0xc4)]);
+}
+
+#[test]
+fn what_is_repeated_for_each_match_or_member_is_limited() {
+    let server = Machine::new(SERVER);
+    let named = |length: usize| format!("*:*/name={}/", "n".repeat(length - 10));
+    let modified = |count| format!("{{cs,cs}}{}", ":u".repeat(count));
+    let with_terms = |count| format!("cs/{}/", "inherit,".repeat(count));
+    for (most, beyond, message) in [
+        (named(1024), named(1025), "longer than 1024 bytes"),
+        (modified(255), modified(256), "more than 255 terms"),
+        (with_terms(255), with_terms(256), "more than 255 terms"),
+    ] {
+        server.parse(&most).unwrap();
+        let error = server.parse(&beyond).unwrap_err();
+        assert!(error.reason().contains(message), "{error}");
+    }
 }
 
 #[test]
