@@ -13,6 +13,15 @@ use crate::CpuSet;
 ///
 /// It parses from the [string](super::EventList) of one event without modifiers, and displays as
 /// its name.
+///
+/// ```
+/// use perfev::events::{Event, Software};
+///
+/// let clock: Event = "task-clock".parse()?;
+/// assert_eq!(clock, Software::TASK_CLOCK.into());
+/// assert_eq!((clock.scale(), clock.unit()), (1e-6, "msec"));
+/// # Ok::<(), perfev::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     /// A string that parses to this event.

@@ -157,14 +157,21 @@ pub struct Cache {
 }
 
 /// An event by the code in the CPU's manual. On a hybrid CPU every kind of core gets the same code.
+///
+/// ```
+/// use perfev::events::{Event, Raw};
+///
+/// let offcore = Event::from(Raw::new(0x1b7).config1(0x10001));
+/// assert_eq!(offcore.name(), "r1b7/config1=0x10001/");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use]
-pub struct Raw([u64; 3]);
+pub struct Raw([u64; 5]);
 
 impl Raw {
     /// The event with this `config`.
     pub const fn new(config: u64) -> Self {
-        Self([config, 0, 0])
+        Self([config, 0, 0, 0, 0])
     }
 
     /// Sets `config`.
@@ -182,6 +189,18 @@ impl Raw {
     /// Sets `config2`.
     pub const fn config2(mut self, config2: u64) -> Self {
         self.0[2] = config2;
+        self
+    }
+
+    /// Sets `config3`. Linux 6.3.
+    pub const fn config3(mut self, config3: u64) -> Self {
+        self.0[3] = config3;
+        self
+    }
+
+    /// Sets `config4`. Linux 6.19.
+    pub const fn config4(mut self, config4: u64) -> Self {
+        self.0[4] = config4;
         self
     }
 }
@@ -239,12 +258,11 @@ impl From<Cache> for Event {
 }
 
 impl From<Raw> for Event {
-    fn from(Raw([config, config1, config2]): Raw) -> Self {
+    fn from(Raw([config, extra @ ..]): Raw) -> Self {
         let digits = format!("{config:x}");
         // A word of letters alone, such as `read`, may be a PMU's name for another event.
         let is_word = digits.bytes().all(|digit| digit.is_ascii_alphabetic());
         let zero = if is_word { "0" } else { "" };
-        Self::named(format!("r{zero}{digits}"), sys::PERF_TYPE_RAW, config)
-            .with_extra_config([config1, config2, 0, 0])
+        Self::named(format!("r{zero}{digits}"), sys::PERF_TYPE_RAW, config).with_extra_config(extra)
     }
 }

@@ -58,6 +58,15 @@ impl KProbe {
 /// Opening it needs `CAP_SYS_ADMIN`. A function is not seen where it was inlined. Within one's own
 /// process an [execute breakpoint](super::Breakpoint::execute) needs no privilege.
 ///
+/// ```no_run
+/// use perfev::{Builder, Target, events::UProbe};
+///
+/// let probe = UProbe::probe("/usr/bin/server", 0x1a40)?;
+/// let calls = Builder::new(probe).target(Target::process(1234)).enabled(true).build()?;
+/// println!("{} calls", calls.read()?);
+/// # Ok::<(), perfev::Error>(())
+/// ```
+///
 /// # Errors
 ///
 /// Every constructor fails with [`UnsupportedEvent`](crate::ErrorKind::UnsupportedEvent) on a kernel

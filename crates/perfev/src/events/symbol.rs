@@ -47,9 +47,11 @@ pub(super) fn file_offset(path: &Path, name: &str, inside: u64) -> Result<u64> {
         return Err(not_elf());
     }
     let data = ReadCache::new(File::open(path).map_err(failed)?);
+    // Longer names cannot be meant, and a damaged table can make every name as long as itself.
+    let longest = name.len() + 8;
     let all = match FileKind::parse(&data) {
-        Ok(FileKind::Elf32) => functions::<elf::FileHeader32<Endianness>>(&data),
-        Ok(FileKind::Elf64) => functions::<elf::FileHeader64<Endianness>>(&data),
+        Ok(FileKind::Elf32) => functions::<elf::FileHeader32<Endianness>>(&data, longest),
+        Ok(FileKind::Elf64) => functions::<elf::FileHeader64<Endianness>>(&data, longest),
         _ => return Err(not_elf()),
     }
     .map_err(|_| not_elf())?;
@@ -93,8 +95,10 @@ pub(super) fn file_offset(path: &Path, name: &str, inside: u64) -> Result<u64> {
     best.offset.checked_add(inside).ok_or_else(not_elf)
 }
 
+/// Names are cut at `longest` bytes.
 fn functions<Header: FileHeader<Endian = Endianness>>(
     data: &ReadCache<File>,
+    longest: usize,
 ) -> object::Result<Vec<Function<'_>>> {
     let header = Header::parse(data)?;
     let endian = header.endian()?;
@@ -134,6 +138,7 @@ fn functions<Header: FileHeader<Endian = Endianness>>(
             let name = strings
                 .get(symbol.st_name(endian) as usize..)
                 .unwrap_or_default();
+            let name = name.get(..longest).unwrap_or(name);
             functions.extend(offset_of(address).map(|offset| Function {
                 name: name.split(|&byte| byte == 0).next().unwrap_or_default(),
                 offset,

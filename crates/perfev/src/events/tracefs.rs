@@ -1,6 +1,7 @@
 //! Finding tracefs, and the tracepoints in it.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -61,7 +62,7 @@ impl Tracefs {
                         uprobes: None,
                     });
                 }
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) if error.kind() == NotFound => {}
                 Err(error) => _ = refusal.get_or_insert_with(|| denied(&root, &error)),
             }
         }
@@ -86,11 +87,9 @@ impl Tracefs {
             let directory = self.root.join("events").join(subsystem);
             if !self.events.contains_key(subsystem) {
                 let mut events = match list(&directory) {
-                    Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                        return Err(denied(&directory, &error));
-                    }
                     // A module has been unloaded since, or it is a file of a newer kernel.
-                    events => events.unwrap_or_default(),
+                    Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Vec::new(),
+                    events => events.map_err(|error| denied(&directory, &error))?,
                 };
                 events.retain(|name| !is_control_file(name));
                 self.events.insert(subsystem.clone(), events);

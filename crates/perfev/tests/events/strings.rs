@@ -4,7 +4,7 @@ use std::io;
 
 use perfev::events::*;
 use perfev::{Builder, Error, ErrorKind};
-use perfev_testkit::{Need, Pages, isolated, require};
+use perfev_testkit::{Isolated, Limit, Need, Pages, isolated, require};
 
 use crate::{builder, count};
 
@@ -102,8 +102,13 @@ fn a_string_without_modifiers_is_the_typed_event_with_its_defaults() {
         ("software/task-clock/", Software::TASK_CLOCK.into()),
         ("LLC-store-misses", write_misses.into()),
         (
-            "r1b7/config1=0x10001/",
-            Raw::new(0x1b7).config1(0x10001).into(),
+            "r1b7/config1=0x10001,config2=2,config3=3,config4=4/",
+            Raw::new(0x1b7)
+                .config1(0x10001)
+                .config2(2)
+                .config3(3)
+                .config4(4)
+                .into(),
         ),
         ("mem:4096/8:w", Breakpoint::write(4096, 8).into()),
         ("tracepoint/config=300/", Tracepoint::with_id(300).into()),
@@ -219,6 +224,12 @@ fn messages_and_names_cannot_steer_a_terminal() {
 
 #[test]
 fn limits_hold_exactly_and_their_messages_are_short() {
+    Isolated::new()
+        .limit(Limit::AddressSpace, 512 << 20)
+        .run(check_limits);
+}
+
+fn check_limits() {
     assert_eq!(
         list(&"cs,".repeat(EventList::MAX_EVENTS)).len(),
         EventList::MAX_EVENTS
@@ -232,6 +243,10 @@ fn limits_hold_exactly_and_their_messages_are_short() {
         ),
         (padded + " ", "longer than 1048576 bytes"),
         ("x".repeat(100_000), "longer than 255 bytes"),
+        (
+            format!("{{{}}}{}", "cs,".repeat(16_000), ":u".repeat(400_000)),
+            "more than 255 terms",
+        ),
     ] {
         let shown = format!("{:#}", mistake(&text));
         assert!(shown.contains(message) && shown.len() < 600, "{shown}");
@@ -279,5 +294,6 @@ fn the_types_cross_threads() {
         UProbe,
         EventList,
     )>();
+    shareable::<(Event, Entry, EntryGroup, Listed, Dynamic, x86::Msr)>();
     assert_eq!(size_of::<ParseEventError>(), size_of::<usize>());
 }

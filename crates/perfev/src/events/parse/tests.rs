@@ -268,6 +268,17 @@ fn a_wildcard_keeps_its_modifiers_and_its_group() {
 }
 
 #[test]
+fn a_subsystem_that_cannot_be_listed_fails_a_wildcard() {
+    let server = Machine::new(SERVER);
+    let events = server.0.path().join("debug/tracing/events");
+    fs::write(events.join("file_of_a_newer_kernel"), "").unwrap();
+    assert_eq!(server.parse("*:*").unwrap().len(), 4);
+    std::os::unix::fs::symlink("looped", events.join("looped")).unwrap();
+    let error = server.parse("*:*").unwrap_err();
+    assert!(error.reason().contains("events/looped"), "{error}");
+}
+
+#[test]
 fn probes_carry_their_place() {
     let server = Machine::new(SERVER);
     for (text, event_type, config, place, offset) in [
