@@ -4,22 +4,55 @@ use super::Sampler;
 use super::builder::AuxMode;
 use crate::{Error, Result};
 
-/// Bytes of one ring's AUX area.
+/// Bytes of one ring's AUX area. They are lent for the length of a call, so copy what you keep:
+///
+/// ```
+/// fn trace(sampler: &mut perfev::Sampler) -> perfev::Result<usize> {
+///     let mut parts = Vec::new();
+///     sampler.read_aux(|part| parts.push(part.bytes().to_vec()))?;
+///     Ok(parts.len())
+/// }
+/// ```
+///
+/// ```compile_fail,E0521
+/// fn trace(sampler: &mut perfev::Sampler) -> perfev::Result<usize> {
+///     let mut parts = Vec::new();
+///     sampler.read_aux(|part| parts.push(part.bytes()))?;
+///     Ok(parts.len())
+/// }
+/// ```
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct AuxData<'a> {
+    cpu: Option<u32>,
+    position: u64,
+    bytes: &'a [u8],
+}
+
+impl<'a> AuxData<'a> {
     /// The ring's CPU, unless it follows a single thread.
-    pub cpu: Option<u32>,
+    #[must_use]
+    pub fn cpu(&self) -> Option<u32> {
+        self.cpu
+    }
+
     /// The position of the first byte, as [`Record::Aux`](crate::Record::Aux) gives it.
-    pub position: u64,
+    #[must_use]
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
     /// The trace.
-    pub bytes: &'a [u8],
+    #[must_use]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
 }
 
 /// The AUX area is tested against a simulated producer only, not on hardware.
 impl Sampler {
     /// Lends each ring's unread trace to `read`, in two parts if it crosses the area's end, then
-    /// frees it.
+    /// frees it. Call it after reading the records: those announce the trace, and a
+    /// [wait](Self::wait) ends once they are read.
     ///
     /// # Errors
     ///

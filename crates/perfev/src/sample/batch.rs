@@ -60,7 +60,19 @@ impl Tally {
 /// The records that a [`Sampler`](super::Sampler) held at one moment, borrowed from its rings.
 ///
 /// They come ring by ring, so records of different CPUs are not in time order. Dropping the batch
-/// frees the space of those that were read; the rest come again. A record cannot outlive its batch:
+/// frees the space of those that were read; the rest come again.
+///
+/// ```
+/// fn keep(sampler: &mut perfev::Sampler) -> Option<u64> {
+///     let mut batch = sampler.batch();
+///     let record = batch.records().next()?.ok()?;
+///     let time = record.time();
+///     drop(batch);
+///     time
+/// }
+/// ```
+///
+/// A record cannot outlive its batch:
 ///
 /// ```compile_fail,E0505
 /// fn keep(sampler: &mut perfev::Sampler) -> Option<u64> {
@@ -107,6 +119,7 @@ impl Batch<'_> {
 
 /// The iterator of [`Batch::raw_records`].
 #[derive(Debug)]
+#[must_use = "records are read only as the iterator yields them"]
 pub struct RawRecords<'b> {
     backlog: &'b [u8],
     backlog_read: &'b mut usize,
@@ -160,6 +173,7 @@ impl<'b> Iterator for RawRecords<'b> {
 
 /// The iterator of [`Batch::indexed_records`].
 #[derive(Debug)]
+#[must_use = "records are read only as the iterator yields them"]
 pub struct IndexedRecords<'b>(RawRecords<'b>);
 
 impl<'b> Iterator for IndexedRecords<'b> {
@@ -177,6 +191,7 @@ impl<'b> Iterator for IndexedRecords<'b> {
 
 /// The iterator of [`Batch::records`].
 #[derive(Debug)]
+#[must_use = "records are read only as the iterator yields them"]
 pub struct Records<'b>(IndexedRecords<'b>);
 
 impl<'b> Iterator for Records<'b> {

@@ -283,7 +283,14 @@ impl SamplerBuilder {
                 "the rings take their wakeup_watermark from the first event, which has wakeup_events",
                 "add the event with the watermark first",
             )),
-            _ => Ok(lowest),
+            _ => {
+                // Below its mark a ring wakes nobody, so it must still have room for any sample.
+                let largest = attrs().filter_map(largest_sample).max();
+                let room =
+                    largest.map(|largest| size.bytes().saturating_sub(largest).max(1) as u32);
+                let mark = lowest.unwrap_or(size.bytes() as u32 / 2);
+                Ok(room.filter(|&room| room < mark).or(lowest))
+            }
         }
     }
 }
@@ -318,6 +325,12 @@ fn refuse_twins(groups: &[Vec<Request>], target: &Target) -> Result<()> {
     Ok(())
 }
 
+/// The room that one of its samples may take, if those hold a stack.
+fn largest_sample(attr: &Attr) -> Option<usize> {
+    (attr.sample_type() & sys::PERF_SAMPLE_STACK_USER != 0)
+        .then(|| (attr.sample_stack_user() as usize).saturating_add(BESIDE_THE_STACK))
+}
+
 fn counts_wakeups(attr: &Attr) -> bool {
     !attr.watermark() && attr.wakeup_events() > 0
 }
@@ -333,7 +346,11 @@ fn ring_size(bytes: usize) -> Result<RingSize> {
 }
 
 fn writes_records(request: &Request) -> bool {
-    let a = &request.attr;
+    request.attr.sample_period() != 0
+        || (has_side_records(&request.attr) && !has_natural_period(request))
+}
+
+pub(super) fn has_side_records(a: &Attr) -> bool {
     let side_records = [
         a.mmap(),
         a.mmap_data(),
@@ -348,7 +365,7 @@ fn writes_records(request: &Request) -> bool {
         a.inherit_stat(),
         a.defer_output(),
     ];
-    a.sample_period() != 0 || (side_records.contains(&true) && !has_natural_period(request))
+    side_records.contains(&true)
 }
 
 /// Whether its users mean to see every hit, unless they say otherwise.
@@ -385,8 +402,7 @@ fn adapt(request: &mut Request, is_shared: bool, backward: bool, size: RingSize)
         attr.set_sample_id_all(true);
     }
     // The kernel cuts a stack to fit its record, but not to fit the ring.
-    let largest = (attr.sample_stack_user() as usize).saturating_add(BESIDE_THE_STACK);
-    if fields.contains(SampleFlag::STACK_USER) && largest > size.bytes() {
+    if largest_sample(attr).is_some_and(|largest| largest > size.bytes()) {
         let cause = format!(
             "samples with {} bytes of stack may never fit a ring of {}",
             attr.sample_stack_user(),

@@ -150,7 +150,10 @@ fn describe_mappings(
             break;
         }
     }
-    for (mapping, is_code) in maps.split(|&byte| byte == b'\n').filter_map(parse_mapping) {
+    for line in maps.split(|&byte| byte == b'\n').map(with_line_breaks) {
+        let Some((mapping, is_code)) = parse_mapping(&line) else {
+            continue;
+        };
         if let Some(author) = if is_code { code } else { data } {
             let is_long = author.event.attr().mmap2();
             author.write(out, pid, pid, |encoder| {
@@ -165,12 +168,28 @@ fn describe_mappings(
     Ok(())
 }
 
+/// procfs writes a line break in a file's name as `\012`.
+fn with_line_breaks(mut escaped: &[u8]) -> Vec<u8> {
+    let mut line = Vec::with_capacity(escaped.len());
+    loop {
+        let (byte, rest) = match escaped {
+            [b'\\', b'0', b'1', b'2', rest @ ..] => (b'\n', rest),
+            [byte, rest @ ..] => (*byte, rest),
+            [] => return line,
+        };
+        line.push(byte);
+        escaped = rest;
+    }
+}
+
 /// A line such as `7f00-7f80 r-xp 1000 fe:01 42    /usr/lib/libc.so.6`, and whether it is code.
 fn parse_mapping(line: &[u8]) -> Option<(Mapping<'_>, bool)> {
     // Linux's numbers, which are the same on all of its architectures.
     const PROTECTION: [(char, u32); 3] = [('r', 1), ('w', 2), ('x', 4)];
     const SHARED: u32 = 1;
     const PRIVATE: u32 = 2;
+    /// What fits the kernel's buffer for a record's name. procfs has no such limit.
+    const LONGEST_NAME: usize = 4096 - 8 - 1;
 
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut text = || str::from_utf8(fields.next()?).ok();
@@ -185,7 +204,8 @@ fn parse_mapping(line: &[u8]) -> Option<(Mapping<'_>, bool)> {
         generation: 0,
     };
     let name = match fields.next().unwrap_or_default().trim_ascii_start() {
-        b"" => b"//anon",
+        name if name.is_empty() || name.starts_with(b"[anon:") => &b"//anon"[..],
+        name if name.len() > LONGEST_NAME => b"//toolong",
         name => name,
     };
     let protection = PROTECTION

@@ -77,7 +77,8 @@ impl FlightRecorder {
     ///
     /// Each ring is paused for its copy, and a later [`Record::Lost`] counts what it missed. Since
     /// old side records are overwritten too, every snapshot begins by
-    /// [describing what exists](super::SamplerBuilder::describe_existing).
+    /// [describing what exists](super::SamplerBuilder::describe_existing). A process that has
+    /// exited can no longer be described.
     ///
     /// # Errors
     ///

@@ -108,9 +108,11 @@ impl Merger {
         layouts: &'m Layouts,
         tally: &'m mut Tally,
     ) -> Merged<'m> {
-        let records = self
-            .queue
-            .release(if everything { u64::MAX } else { self.settled });
+        if everything {
+            self.settled = self.newest;
+            self.drains.clear();
+        }
+        let records = self.queue.release(self.settled);
         Merged {
             records,
             order: &mut self.order,
@@ -122,6 +124,25 @@ impl Merger {
 
 /// The iterator of [`Sampler::merged`](super::Sampler::merged): records in time order, each with
 /// the index of its event. Those that are not read come again.
+///
+/// The records borrow the sampler, so they can be kept until its next use:
+///
+/// ```
+/// fn earliest(sampler: &mut perfev::Sampler) -> Option<u64> {
+///     let (_, record) = sampler.merged().ok()?.next()?.ok()?;
+///     let time = record.time();
+///     sampler.merged().ok()?.next();
+///     time
+/// }
+/// ```
+///
+/// ```compile_fail,E0499
+/// fn earliest(sampler: &mut perfev::Sampler) -> Option<u64> {
+///     let (_, record) = sampler.merged().ok()?.next()?.ok()?;
+///     sampler.merged().ok()?.next();
+///     record.time()
+/// }
+/// ```
 #[derive(Debug)]
 #[must_use = "records are released only as the iterator yields them"]
 pub struct Merged<'s> {

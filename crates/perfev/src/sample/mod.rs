@@ -1,4 +1,11 @@
 //! Sampling: events that write records to rings, and the ways to read them.
+//!
+//! | To get | Use |
+//! |---|---|
+//! | Records in place, ring by ring | [`Sampler::batch`] |
+//! | Records in time order | [`Sampler::merged`] |
+//! | Owned records in an async task | `Sampler::into_stream`, with the feature `tokio` |
+//! | Only the latest records | [`FlightRecorder`] |
 
 mod aux_area;
 mod batch;

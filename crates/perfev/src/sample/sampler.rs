@@ -9,7 +9,7 @@ use super::batch::{Backlog, Batch, Tally};
 use super::builder::{AuxMode, ByCpu};
 use super::merge::{Merged, Merger};
 use super::sources::Sources;
-use super::wait::Waiter;
+use super::wait::{PinWatch, Waiter};
 use super::{ClockConverter, SampledEvent, SamplerBuilder, Stopper, Wake};
 use crate::{Caveat, Clock, Error, ErrorKind, Result, SampleFlag};
 
@@ -46,6 +46,7 @@ pub struct Sampler {
     pub(super) ring_cpus: Vec<Option<u32>>,
     pub(super) aux: Option<AuxMode>,
     waiter: Waiter,
+    pins: PinWatch,
     pub(super) backlog: Backlog,
     merger: Merger,
     tally: Tally,
@@ -77,6 +78,7 @@ impl Sampler {
         let has_started = sources.is_of_command();
         let mut sampler = Self {
             waiter: Waiter::new(writers.into_values().collect())?,
+            pins: PinWatch::new(&sources),
             is_enabled: sources
                 .events
                 .iter()
@@ -134,6 +136,7 @@ impl Sampler {
     /// Listing comes after enabling, so that what changes in between has a record of its own.
     fn note_start(&mut self) -> Result<()> {
         self.is_enabled = true;
+        self.pins = PinWatch::new(&self.sources);
         if !self.has_started {
             self.sources.describe_existing(&mut self.backlog.bytes)?;
             self.has_started = true;
@@ -142,7 +145,8 @@ impl Sampler {
     }
 
     /// Like [`enable`](Self::enable), but the kernel disables the first event after that many more
-    /// samples. No wake-up marks the moment.
+    /// samples. No wake-up marks the moment. The kernel keeps a limit until it is reached: another
+    /// call adds to it, and [`disable`](Self::disable) does not cancel it.
     ///
     /// # Errors
     ///
@@ -177,14 +181,15 @@ impl Sampler {
         self.note_start()
     }
 
-    /// Stops every event. Their records stay readable.
+    /// Stops every event. Their records stay readable. A command that is still held starts its
+    /// events at `exec` all the same.
     ///
     /// # Errors
     ///
     /// As for [`Counter::enable`](crate::Counter::enable).
     pub fn disable(&mut self) -> Result<()> {
         self.sources.switch(false)?;
-        self.is_enabled = false;
+        self.is_enabled = self.sources.awaits_exec();
         Ok(())
     }
 
@@ -226,7 +231,17 @@ impl Sampler {
     /// other than a clock cannot record its period, so with that field it must have opened with a
     /// period above 1 and must not inherit, and the sampler must be disabled and fully read.
     pub fn set_period(&mut self, index: usize, period: u64) -> Result<()> {
-        let may_have_unread = self.is_enabled || self.has_unread();
+        self.change_period(index, period, false)
+    }
+
+    /// `has_copies` says that records which have left the sampler are yet to be decoded.
+    pub(super) fn change_period(
+        &mut self,
+        index: usize,
+        period: u64,
+        has_copies: bool,
+    ) -> Result<()> {
+        let may_have_unread = has_copies || self.is_enabled || self.has_unread();
         let Some(event) = self.sources.events.get_mut(index) else {
             return Err(Error::invalid(
                 format!("the sampler has no event {index}"),
@@ -291,17 +306,20 @@ impl Sampler {
     /// For an event loop of your own, poll the sampler's descriptor. When it is readable, call this
     /// with a zero timeout and then read every record, whatever the result. It stays readable once
     /// the target has exited or the sampler is stopped. It knows only of the rings: read once after
-    /// enabling for what [exists already](SamplerBuilder::describe_existing), and on a timer for
-    /// what [`merged`](Self::merged) holds back.
+    /// enabling for what [exists already](SamplerBuilder::describe_existing), and do the same on a
+    /// timer if you [merge](Self::merged) or an event is pinned.
     ///
     /// # Errors
     ///
-    /// [`NotScheduled`](ErrorKind::NotScheduled) if a pinned event lost its place.
+    /// [`NotScheduled`](ErrorKind::NotScheduled) if a pinned event lost its place, which shows
+    /// within 100 ms. Its records stay readable, and [`enable`](Self::enable) tries again.
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Wake> {
         let began = Instant::now();
         let mut limit = Some(Duration::ZERO);
         loop {
-            let is_woken = self.waiter.poll(limit)?.woken_or_error()?;
+            let polled = self.waiter.poll(limit)?;
+            let next_check = self.pins.check(&self.sources)?;
+            let is_woken = polled.woken_or_error()?;
             // A wake-up outlasts the records that caused it, if they were read without waiting.
             let is_woken = is_woken
                 && (self.aux.is_some() || self.rings.iter().any(|ring| ring.unread_bytes() > 0));
@@ -324,7 +342,7 @@ impl Sampler {
             } else if left == Some(Duration::ZERO) {
                 return Ok(Wake::TimedOut);
             }
-            limit = left.into_iter().chain(next_release).min();
+            limit = [left, next_release, next_check].into_iter().flatten().min();
         }
     }
 
@@ -370,8 +388,9 @@ impl Sampler {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) unless every event has [`SampleFlag::TIME`] and
-    /// `sample_id_all`; [`Malformed`](ErrorKind::Malformed) if a ring is damaged.
+    /// [`InvalidInput`](ErrorKind::InvalidInput) unless every event that writes records has
+    /// [`SampleFlag::TIME`] and `sample_id_all`; [`Malformed`](ErrorKind::Malformed) if a ring is
+    /// damaged.
     pub fn merged(&mut self) -> Result<Merged<'_>> {
         self.check_times()?;
         // An event that has failed is for `wait` to report: its records must stay readable.
@@ -399,7 +418,9 @@ impl Sampler {
 
     pub(super) fn check_times(&self) -> Result<()> {
         let lacks_time = |event: &&SampledEvent| {
-            event.attr.sample_type() & SampleFlag::TIME.bits() == 0 || !event.attr.sample_id_all()
+            let attr = &event.attr;
+            !event.only_counts()
+                && (attr.sample_type() & SampleFlag::TIME.bits() == 0 || !attr.sample_id_all())
         };
         self.sources
             .events

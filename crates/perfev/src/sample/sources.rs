@@ -5,7 +5,7 @@ use std::sync::Arc;
 use perfev_core::{Attr, Descriptor};
 use perfev_record::{Endian, Layout, Layouts};
 
-use super::builder::counts_hits;
+use super::builder::{counts_hits, has_side_records};
 use super::existing;
 use crate::events::Event;
 use crate::open::OpenGroup;
@@ -47,6 +47,11 @@ impl SampledEvent {
     #[must_use]
     pub fn counter(&self) -> &Counter {
         &self.counter
+    }
+
+    /// Whether it is a member of a group that writes no records of its own.
+    pub(super) fn only_counts(&self) -> bool {
+        !self.counter.is_leader() && self.attr.sample_period() == 0 && !has_side_records(&self.attr)
     }
 }
 
@@ -120,6 +125,15 @@ impl Sources {
         matches!(self.target.tasks, Tasks::Command { .. })
     }
 
+    pub(super) fn awaits_exec(&self) -> bool {
+        self.target.awaits_exec()
+    }
+
+    pub(super) fn pinned(&self) -> impl Iterator<Item = &Counter> {
+        let pinned = self.events.iter().filter(|event| event.attr.pinned());
+        pinned.map(SampledEvent::counter)
+    }
+
     pub(super) fn leaders(&self) -> impl Iterator<Item = &Counter> {
         self.events
             .iter()
@@ -164,12 +178,14 @@ impl Sources {
         lost.sum::<Result<Option<u64>>>()
     }
 
-    /// Appends records for the target's present threads and mappings.
+    /// Appends records for the target's present threads and mappings, or after an error nothing.
     pub(super) fn describe_existing(&self, out: &mut Vec<u8>) -> Result<()> {
         if !self.describes_existing {
             return Ok(());
         }
+        let start = out.len();
         existing::describe(&self.target, &self.events, &self.layouts, out).map_err(|error| {
+            out.truncate(start);
             Error::io("list the existing threads and mappings", &error).with_target(&self.target)
         })
     }

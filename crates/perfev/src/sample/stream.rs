@@ -11,7 +11,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{self, Interval, MissedTickBehavior};
 
-use super::{Sampler, Wake};
+use super::{AuxData, Sampler, Wake};
 use crate::{Error, Result};
 
 /// How long a record below the wake-up mark waits at most.
@@ -117,14 +117,71 @@ impl RecordStream {
         self.sampler.get_ref()
     }
 
-    /// Starts every event; see [`Sampler::enable`], also for its errors.
+    /// Starts every event.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::enable`].
     pub fn enable(&mut self) -> Result<()> {
         self.sampler.get_mut().enable()
     }
 
-    /// Stops every event without ending the stream; see [`Sampler::disable`], also for its errors.
+    /// Stops every event without ending the stream.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::disable`].
     pub fn disable(&mut self) -> Result<()> {
         self.sampler.get_mut().disable()
+    }
+
+    /// Stops writing to the rings while the events go on counting.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::pause`].
+    pub fn pause(&mut self) -> Result<()> {
+        self.sampler.get_mut().pause()
+    }
+
+    /// Ends a pause.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::resume`].
+    pub fn resume(&mut self) -> Result<()> {
+        self.sampler.get_mut().resume()
+    }
+
+    /// Changes the period or frequency of the event at `index`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::set_period`].
+    pub fn set_period(&mut self, index: usize, period: u64) -> Result<()> {
+        let has_copies = !self.pending.is_empty();
+        self.sampler
+            .get_mut()
+            .change_period(index, period, has_copies)
+    }
+
+    /// Lends each ring's unread trace to `read`. Call it after each
+    /// [`Record::Aux`](crate::Record::Aux).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::read_aux`].
+    pub fn read_aux(&mut self, read: impl FnMut(AuxData<'_>)) -> Result<()> {
+        self.sampler.get_mut().read_aux(read)
+    }
+
+    /// Passes a copy of each ring's latest trace to `read`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Sampler::snapshot_aux`].
+    pub fn snapshot_aux(&mut self, read: impl FnMut(AuxData<'_>)) -> Result<()> {
+        self.sampler.get_mut().snapshot_aux(read)
     }
 
     /// The next item, as `StreamExt::next` would give it. Cancelling the future loses nothing.
@@ -167,10 +224,12 @@ impl RecordStream {
 
     fn drain(&mut self) -> Result<()> {
         let sampler = self.sampler.get_mut();
-        let wake = sampler.wait(Some(Duration::ZERO));
+        let mut wake = sampler.wait(Some(Duration::ZERO));
         let is_ending = matches!(wake, Ok(Wake::Stopped) | Err(_));
-        if is_ending {
-            sampler.disable().inspect_err(|_| self.is_finished = true)?;
+        if is_ending && let Err(error) = sampler.disable() {
+            // The events will not stop, or have no PMU any more. Their records still come first.
+            sampler.is_enabled = false;
+            wake = wake.and(Err(error));
         }
         if self.is_merged {
             sampler.merged()?.try_for_each(|item| {

@@ -2,11 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use perfev_core::{Descriptor, Poller, Readiness};
 
+use super::sources::Sources;
 use crate::{Error, ErrorKind, Result};
+
+/// How often a wait reads the pinned events.
+const PIN_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Why [`Sampler::wait`](super::Sampler::wait) returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,5 +122,36 @@ impl Polled {
                 .with_hint("close or unpin other events, then enable it again"));
         }
         Ok(self.is_woken)
+    }
+}
+
+/// Notices a pinned event that has lost its place, by reading it. Polling does not show that on
+/// Linux 6.12, for one, nor on any kernel for a descriptor that is not being watched.
+#[derive(Debug)]
+pub(super) struct PinWatch {
+    /// `None` if no event is pinned.
+    due: Option<Instant>,
+}
+
+impl PinWatch {
+    pub(super) fn new(sources: &Sources) -> Self {
+        Self {
+            due: sources.pinned().next().map(|_| Instant::now()),
+        }
+    }
+
+    /// Reads them if that is due, and tells how long until it next is. After an error it stays due.
+    pub(super) fn check(&mut self, sources: &Sources) -> Result<Option<Duration>> {
+        let Some(due) = &mut self.due else {
+            return Ok(None);
+        };
+        let now = Instant::now();
+        if now >= *due {
+            sources
+                .pinned()
+                .try_for_each(|counter| counter.reading().map(drop))?;
+            *due = now + PIN_INTERVAL;
+        }
+        Ok(Some(*due - now))
     }
 }

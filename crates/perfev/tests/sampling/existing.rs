@@ -1,5 +1,7 @@
 //! Records for what was there before sampling began.
 
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::{env, process};
@@ -64,48 +66,58 @@ fn a_running_process_is_described_once_and_first() {
     });
 }
 
+/// Maps a page of `file`, and compares its description with the kernel's own record.
+fn assert_described_as_by_the_kernel(file: &File) {
+    let mut builder = tracker();
+    builder.mmap2(true).mmap_data(true).mmap(true).enabled(true);
+    let mut live = Sampler::builder()
+        .event(&builder)
+        .describe_existing(false)
+        .build()
+        .unwrap();
+
+    let (fd, page) = (file.as_raw_fd(), perfev_testkit::page_size());
+    let (null, offset) = (std::ptr::null_mut(), 2 * page as libc::off_t);
+    // SAFETY: a new mapping overlaps nothing, and this one is never read.
+    let start = unsafe { libc::mmap(null, page, libc::PROT_READ, libc::MAP_SHARED, fd, offset) };
+    let mut described = builder.build_sampler(0).unwrap();
+
+    let [live, described] = [&mut live, &mut described].map(|sampler| {
+        read(sampler, |record| match record {
+            Record::Mmap(map) if map.addr() == start as u64 => Some((
+                // Older kernels add flags that procfs does not show.
+                (map.len(), map.page_offset(), map.prot(), map.flags()? & 0xf),
+                // For a name that is too long, the kernel leaves the inode out.
+                Some(map.inode()?.number).filter(|_| map.filename() != "//toolong"),
+                (map.filename().to_vec(), map.is_executable()),
+            )),
+            _ => None,
+        })
+    });
+    assert_eq!(live.len(), 1);
+    assert_eq!(described, live);
+}
+
 #[test]
 fn a_described_mapping_equals_the_kernels_own_record_of_it() {
     require!(PerfEvents);
     isolated(|| {
-        let mut builder = tracker();
-        builder.mmap2(true).mmap_data(true).mmap(true).enabled(true);
-        let mut live = Sampler::builder()
-            .event(&builder)
-            .describe_existing(false)
-            .build()
-            .unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        env::set_current_dir(&directory).unwrap();
+        let check =
+            |name: &str| assert_described_as_by_the_kernel(&File::create_new(name).unwrap());
+        check("with  spaces ");
+        check("with\na line break");
 
-        let file = tempfile::Builder::new()
-            .prefix("with  spaces ")
-            .tempfile()
-            .unwrap();
-        let (fd, page) = (
-            std::os::fd::AsRawFd::as_raw_fd(&file),
-            perfev_testkit::page_size(),
-        );
-        let (null, offset) = (std::ptr::null_mut(), 2 * page as libc::off_t);
-        // SAFETY: a new mapping overlaps nothing, and this one is never read.
-        let start =
-            unsafe { libc::mmap(null, page, libc::PROT_READ, libc::MAP_SHARED, fd, offset) };
-        let mut described = builder.build_sampler(0).unwrap();
-
-        let [live, described] = [&mut live, &mut described].map(|sampler| {
-            read(sampler, |record| match record {
-                Record::Mmap(map) if map.addr() == start as u64 => Some((
-                    // Older kernels add flags that procfs does not show.
-                    (map.len(), map.page_offset(), map.prot(), map.flags()? & 0xf),
-                    (
-                        map.filename().to_vec(),
-                        map.inode()?.number,
-                        map.is_executable(),
-                    ),
-                )),
-                _ => None,
-            })
-        });
-        assert_eq!(live.len(), 1);
-        assert_eq!(described, live);
+        // Past PATH_MAX, and then past what any record can hold.
+        let step = "d".repeat(255);
+        for depth in 1..=260 {
+            fs::create_dir(&step).unwrap();
+            env::set_current_dir(&step).unwrap();
+            if [14, 17, 260].contains(&depth) {
+                check("file");
+            }
+        }
     });
 }
 

@@ -1,7 +1,10 @@
 //! Overflow sampling on a PMU.
 
-use perfev::events::Hardware;
-use perfev::{Builder, Record, SampleFlag, Sampler};
+use std::thread;
+use std::time::Duration;
+
+use perfev::events::{Hardware, Software};
+use perfev::{Builder, ErrorKind, Record, SampleFlag, Sampler, Wake};
 use perfev_testkit::{allowed_cpus, instruction_loop, pin_to_cpu, require};
 
 use crate::support::*;
@@ -53,6 +56,44 @@ fn each_cycle_sample_reads_its_group() {
 }
 
 #[test]
+fn a_pinned_event_that_loses_its_place_fails_the_wait_and_can_return() {
+    require!(ExactInstructions);
+    let worker = Worker::new();
+    // Older pinned events come first, and these take every counter.
+    let mut rival = Builder::new(Hardware::CPU_CYCLES);
+    rival.target(worker.target()).pinned(true);
+    let mut rivals: Vec<_> = (0..7).map(|_| rival.build().unwrap()).collect();
+    let mut sampler = Sampler::builder()
+        .event(cycles().pinned(true))
+        .event(Builder::new(Software::DUMMY).context_switch(true))
+        .target(worker.target())
+        .build()
+        .unwrap();
+    let work = || instruction_loop(5 * PERIOD);
+    let samples = |sampler: &mut Sampler| read(sampler, |record| sample(record)?.ip()).len();
+    sampler.enable().unwrap();
+    worker.run(work);
+    assert_eq!(sampler.wait(NO_TIME).unwrap(), Wake::TimedOut);
+
+    let error = thread::scope(|scope| {
+        let waiter = scope.spawn(|| sampler.wait(PATIENCE));
+        thread::sleep(Duration::from_millis(20));
+        rivals.iter_mut().for_each(|rival| rival.enable().unwrap());
+        worker.run(work);
+        waiter.join().unwrap().unwrap_err()
+    });
+    assert_eq!(error.kind(), ErrorKind::NotScheduled, "{error}");
+    assert!(sampler.wait(NO_TIME).is_err());
+    assert_eq!(samples(&mut sampler), 10);
+
+    drop(rivals);
+    sampler.enable().unwrap();
+    worker.run(work);
+    assert_eq!(sampler.wait(NO_TIME).unwrap(), Wake::TimedOut);
+    assert_eq!(samples(&mut sampler), 10);
+}
+
+#[test]
 fn both_kinds_of_core_are_sampled_and_side_records_come_once() {
     require!(HybridWithExtendedTypes);
     let mut builder = Sampler::builder();
@@ -84,5 +125,5 @@ fn both_kinds_of_core_are_sampled_and_side_records_come_once() {
 fn a_kernel_that_could_sample_only_one_kind_of_core_is_refused() {
     require!(HybridWithoutExtendedTypes);
     let error = cycles().build_sampler(RING).unwrap_err();
-    assert_eq!(error.kind(), perfev::ErrorKind::Unsupported);
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
 }

@@ -9,11 +9,14 @@ mod allocator;
 mod bpf;
 #[path = "../../../perfev-core/tests/kernel/bpf_program.rs"]
 mod bpf_program;
+mod child;
+mod churn;
 mod control;
 mod existing;
 mod fields;
 mod flight;
 mod hardware;
+mod killing;
 mod merging;
 mod refusals;
 mod rings;

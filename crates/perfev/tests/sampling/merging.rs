@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use perfev::{Sampler, Target, Wake};
+use perfev::events::Software;
+use perfev::{Builder, Sampler, Target, Wake};
 use perfev_testkit::{Feature, Pages, isolated, lab_guest, require};
 
 use crate::allocator::usage_of;
@@ -155,4 +156,21 @@ fn a_busy_process_is_accounted_for_in_time_order() {
         assert!(produced(&sampler) >= 4 * 100 * rounds);
         assert_eq!(delivered + sampler.lost().unwrap(), produced(&sampler));
     });
+}
+
+#[test]
+fn a_member_needs_a_time_only_if_it_writes_records() {
+    require!(PerfEvents);
+    let merges = |member: &Builder| {
+        let mut sampler = Sampler::builder()
+            .group([&faults(), member])
+            .ring_bytes(0)
+            .build()
+            .unwrap();
+        sampler.merged().is_ok()
+    };
+    let clock = || Builder::new(Software::TASK_CLOCK);
+    assert!(merges(&clock()));
+    assert!(!merges(clock().sample_period(1 << 20)));
+    assert!(!merges(clock().comm(true)));
 }

@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 
 use perfev::events::{Event, Software};
-use perfev::{Builder, Clock, Error, ErrorKind, Sampler, Target};
+use perfev::sample::ClockConverter;
+use perfev::{Builder, Clock, Error, ErrorKind, Group, Sampler, Target};
 use perfev_testkit::{Isolated, Limit, isolated, open_descriptors, require};
 
 use crate::support::*;
@@ -102,6 +103,88 @@ fn a_later_event_or_thread_that_fails_takes_the_earlier_rings_along() {
         assert_says(error, ErrorKind::TargetNotFound, &["1073741824"]);
         assert_eq!(resources(), before);
     });
+}
+
+#[test]
+fn a_seccomp_filter_that_denies_the_call_is_named() {
+    require!(PerfEvents);
+    for errno in [libc::EPERM, libc::EACCES, libc::ENOSYS] {
+        Isolated::new().fail_perf_event_open(errno).run(|| {
+            let before = resources();
+            for target in [Target::this_thread(), Target::this_process()] {
+                let mut builder = faults();
+                builder.target(target);
+                for error in [
+                    builder.build_sampler(0).unwrap_err(),
+                    builder.build_flight_recorder(0).unwrap_err(),
+                    ClockConverter::measure(None, Clock::REALTIME).unwrap_err(),
+                ] {
+                    assert_eq!(error.raw_os_error(), Some(errno));
+                    assert_says(error, ErrorKind::PermissionDenied, &["seccomp"]);
+                }
+            }
+            assert_eq!(resources(), before);
+        });
+    }
+}
+
+#[test]
+fn sizes_past_their_limits_are_refused_without_the_memory_for_them() {
+    require!(PerfEvents);
+    Isolated::new()
+        .limit(Limit::AddressSpace, 512 << 20)
+        .run(|| {
+            use ErrorKind::{GroupTooLarge, InvalidInput, ResourceLimit};
+
+            let before = resources();
+            let of = |event: &Builder| Sampler::builder().event(event).clone();
+            let plain = || of(&faults());
+            let members = vec![Builder::new(Software::DUMMY); Group::MAX_EVENTS + 1];
+            for (builder, kind, word) in [
+                (
+                    &*plain().ring_bytes((1 << 30) + 1),
+                    ResourceLimit,
+                    "1073741824",
+                ),
+                // This one is within the limit, but cannot be mapped.
+                (plain().ring_bytes(1 << 30), ResourceLimit, "1073741824"),
+                (plain().aux_bytes(usize::MAX), ResourceLimit, "1073741824"),
+                (
+                    plain().aux_snapshot_bytes(usize::MAX),
+                    ResourceLimit,
+                    "1073741824",
+                ),
+                (plain().group(&members), GroupTooLarge, "limit"),
+                (
+                    &of(faults().sample_stack_user(65_536)),
+                    InvalidInput,
+                    "65,528",
+                ),
+                (
+                    &of(faults().sample_stack_user(u32::MAX)),
+                    InvalidInput,
+                    "65,528",
+                ),
+                (
+                    &of(faults().wakeup_watermark(u32::MAX)),
+                    InvalidInput,
+                    "wakeup_watermark",
+                ),
+                (&of(faults().sample_period(u64::MAX)), InvalidInput, "2^63"),
+                (
+                    &of(faults().sample_frequency(1 << 40)),
+                    InvalidInput,
+                    "max_sample_rate",
+                ),
+            ] {
+                assert_says(builder.build().unwrap_err(), kind, &[word]);
+            }
+            for bytes in [1 << 30, usize::MAX] {
+                let error = faults().build_flight_recorder(bytes).unwrap_err();
+                assert_says(error, ResourceLimit, &["1073741824"]);
+            }
+            assert_eq!(resources(), before);
+        });
 }
 
 #[test]

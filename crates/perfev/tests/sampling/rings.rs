@@ -1,6 +1,7 @@
 //! Wrapping, sizes, loss and batches.
 
 use std::hint::black_box;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use perfev::events::Software;
 use perfev::{Builder, Record, SampleFlag, Sampler, Wake};
@@ -203,10 +204,23 @@ fn waiting_and_reading_allocate_nothing() {
 
 #[test]
 fn samplers_and_what_they_hand_out_cross_threads() {
-    fn is_send_and_sync<T: Send + Sync + 'static>() {}
-    is_send_and_sync::<Sampler>();
-    is_send_and_sync::<perfev::SamplerBuilder>();
-    is_send_and_sync::<perfev::FlightRecorder>();
-    is_send_and_sync::<perfev::sample::Recording>();
-    is_send_and_sync::<perfev::sample::Stopper>();
+    use perfev::sample::*;
+
+    fn is_send_and_sync<T: Send + Sync>() {}
+    fn is_unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+    type Owned = (
+        Sampler,
+        SamplerBuilder,
+        SampledEvent,
+        FlightRecorder,
+        Recording,
+        Stopper,
+        ClockConverter,
+        Wake,
+    );
+    is_send_and_sync::<Owned>();
+    is_unwind_safe::<Owned>();
+    is_send_and_sync::<(Batch, Records, IndexedRecords, RawRecords, Merged, AuxData)>();
+    #[cfg(feature = "tokio")]
+    is_send_and_sync::<RecordStream>();
 }

@@ -3,19 +3,19 @@
 use std::fs;
 use std::time::Duration;
 
-use perfev::ErrorKind;
 use perfev::sample::RecordStream;
+use perfev::{ErrorKind, SampleFlag};
 use perfev_testkit::{Feature, Pages, isolated, require};
 use tokio::time::timeout;
 
 use crate::support::*;
 
-fn block_on<T>(work: impl Future<Output = T>) -> T {
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     builder.enable_all().build().unwrap().block_on(work)
 }
 
-async fn addresses(stream: &mut RecordStream) -> Vec<u64> {
+pub async fn addresses(stream: &mut RecordStream) -> Vec<u64> {
     let mut records = Vec::new();
     while let Some(item) = stream.next_record().await {
         records.push(item.unwrap().1);
@@ -92,4 +92,39 @@ fn a_stream_outside_a_runtime_is_an_error() {
     let result = faults().build_sampler(0).unwrap().into_stream();
     is_a_send_stream(&result);
     assert_eq!(result.unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn a_stream_pauses_and_changes_its_period_like_a_sampler() {
+    require!(PerfEvents, KernelHas(Feature::LostCount));
+    let worker = Worker::new();
+    let mut builder = faults();
+    builder.sample_period(10).sample(SampleFlag::PERIOD);
+    let builder = builder.target(worker.target()).enabled(true);
+    let sampler = builder.build_sampler(RING).unwrap();
+    block_on(async {
+        let mut stream = sampler.into_stream().unwrap();
+        stream.pause().unwrap();
+        worker.touch(100);
+        stream.resume().unwrap();
+        worker.touch(100);
+        stream.disable().unwrap();
+        let (lost, all) = (
+            stream.sampler().lost().unwrap(),
+            produced(stream.sampler()) / 10,
+        );
+        assert!(lost >= 10 && all >= lost + 10);
+
+        let announcements = 1;
+        // They all leave the ring at once, but each is decoded only as it is taken.
+        for _ in 0..announcements + all - lost {
+            assert!(stream.set_period(0, 50).is_err());
+            stream.next_record().await.unwrap().unwrap();
+        }
+        stream.set_period(0, 50).unwrap();
+        let error = stream.read_aux(|_| ()).unwrap_err();
+        assert!(error.to_string().contains("aux_bytes"), "{error}");
+        let error = stream.snapshot_aux(|_| ()).unwrap_err();
+        assert!(error.to_string().contains("aux_snapshot_bytes"), "{error}");
+    });
 }

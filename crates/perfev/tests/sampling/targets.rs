@@ -1,6 +1,7 @@
 //! Processes, commands, CPUs and cgroups.
 
-use std::process::Command;
+use std::io::Read;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::Duration;
 
@@ -103,6 +104,32 @@ fn a_command_is_sampled_from_its_exec_to_the_exit_of_its_last_descendant() {
         story[2..].sort();
         assert_eq!(story[2..], ["child exits", "shell exits"]);
         assert_eq!(samples, produced(&sampler));
+    });
+}
+
+#[test]
+fn a_command_that_was_disabled_while_held_is_still_merged_with_care() {
+    require!(PerfEvents, Tool("sh"));
+    isolated(|| {
+        let mut command = Command::new("sh");
+        command.args(["-c", "echo; read line"]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let held = HeldCommand::spawn(command).unwrap();
+        let mut builder = Sampler::builder();
+        builder.event(&faults()).target(held.target());
+        let mut sampler = builder
+            .merge_delay(Duration::MAX)
+            .ring_bytes(RING)
+            .build()
+            .unwrap();
+        sampler.disable().unwrap();
+        let mut child = held.release().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+
+        assert_eq!(sampler.merged().unwrap().count(), 0);
+        child.wait().unwrap();
+        assert_eq!(sampler.wait(PATIENCE).unwrap(), Wake::Ready);
+        assert_eq!(sampler.merged().unwrap().count() as u64, produced(&sampler));
     });
 }
 

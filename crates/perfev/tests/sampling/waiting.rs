@@ -3,12 +3,13 @@
 use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::mpsc::RecvTimeoutError;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use perfev::events::Software;
 use perfev::sample::Stopper;
-use perfev::{Builder, Sampler, Wake};
+use perfev::{Builder, Clock, Sampler, Target, Wake};
 use perfev_testkit::{gettid, isolated, require};
 
 use crate::support::*;
@@ -62,6 +63,24 @@ fn the_watermark_of_a_later_event_holds_for_the_shared_ring() {
         .unwrap();
     sampler.enable().unwrap();
     perfev_testkit::Pages::new(20).touch();
+    assert_eq!(sampler.wait(PATIENCE).unwrap(), Wake::Ready);
+}
+
+#[test]
+fn a_ring_wakes_before_it_is_too_full_for_a_large_sample() {
+    require!(PerfEvents);
+    let worker = Worker::new();
+    worker.touch(1);
+    let mut sampler = Sampler::builder()
+        .event(Builder::new(Software::DUMMY).comm(true).enabled(true))
+        .event(faults().sample_stack_user(56 << 10))
+        .target(worker.target())
+        .describe_existing(false)
+        .ring_bytes(64 << 10)
+        .build()
+        .unwrap();
+    // Less than half the ring, in records of 32 bytes, yet no sample would fit beside them.
+    worker.run(|| (0..400).for_each(|_| rename_thread(b"name")));
     assert_eq!(sampler.wait(PATIENCE).unwrap(), Wake::Ready);
 }
 
@@ -187,6 +206,49 @@ fn signals_end_a_wait_only_through_the_stopper() {
                 .all(|&wait| wait == (Some(Wake::TimedOut), true))
         );
         assert_eq!(last.unwrap(), Wake::Stopped);
+    });
+}
+
+#[test]
+fn signals_disturb_neither_opening_nor_a_wait_without_a_timeout() {
+    static SIGNALS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn on_signal(_: i32, _: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        SIGNALS.fetch_add(1, SeqCst);
+    }
+    require!(PerfEvents);
+    isolated(|| {
+        handle(libc::SIGUSR1, on_signal);
+        let (worker, pest, waiter) = (Worker::new(), Worker::new(), gettid());
+        let (_until_dropped, is_over) = std::sync::mpsc::channel::<()>();
+        pest.start(move || {
+            while is_over.recv_timeout(Duration::from_millis(1)) == Err(RecvTimeoutError::Timeout) {
+                // SAFETY: takes no pointer.
+                unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), waiter, libc::SIGUSR1) };
+            }
+        });
+        let mut builder = faults();
+        builder.comm(true).mmap(true).enabled(true);
+        builder.target(Target::this_process());
+        let mut recorder = builder.build_flight_recorder(0).unwrap();
+        assert!(!recorder.snapshot().unwrap().is_empty());
+        drop(recorder);
+
+        let mut builder = faults();
+        builder.target(worker.target()).enabled(true);
+        let mut sampler = builder.build_sampler(RING).unwrap();
+        sampler.clock_converter(Clock::MONOTONIC).unwrap();
+        let enough = SIGNALS.load(SeqCst) + 20;
+        worker.start(move || {
+            while SIGNALS.load(SeqCst) < enough {
+                thread::sleep(Duration::from_millis(1));
+            }
+        });
+        let pages = worker.start_touching(10);
+        worker.dismiss();
+        // Only the worker's exit ends it, since the records stay below the mark.
+        assert_eq!(sampler.wait(None).unwrap(), Wake::Ready);
+        assert_each_page_once(&pages, &read(&mut sampler, address));
+        assert_eq!(sampler.wait(None).unwrap(), Wake::Ended);
     });
 }
 
