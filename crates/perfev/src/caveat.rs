@@ -15,6 +15,10 @@ pub enum Caveat {
     /// The kernel predates `PERF_FORMAT_LOST` (Linux 6.0), so a loss shows only once a later
     /// record has reached the same ring.
     LostCountMayLag,
+    /// Since the events opened, one of their CPUs has gone offline, or the target has gained one.
+    /// Such a CPU is not watched, even once it is back. Suspending a machine can do this. Open the
+    /// events again.
+    CpusChanged,
 }
 
 impl fmt::Display for Caveat {
@@ -28,6 +32,9 @@ impl fmt::Display for Caveat {
             }
             Self::LostCountMayLag => {
                 "the latest losses may be missing: this kernel predates PERF_FORMAT_LOST (Linux 6.0)"
+            }
+            Self::CpusChanged => {
+                "the result may be incomplete: a CPU went offline or came online, and is not watched"
             }
         })
     }

@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, btree_set};
 use std::fmt;
-use std::iter::Copied;
+use std::iter::FusedIterator;
 use std::str::FromStr;
 
 use crate::host::Host;
@@ -49,14 +49,40 @@ impl CpuSet {
     }
 
     /// The CPUs in ascending order.
-    pub fn iter(&self) -> Copied<btree_set::Iter<'_, u32>> {
-        self.0.iter().copied()
+    pub fn iter(&self) -> CpuSetIter<'_> {
+        CpuSetIter(self.0.iter())
     }
 }
 
+/// The CPUs of a [`CpuSet`], in ascending order.
+#[derive(Clone, Debug)]
+#[must_use = "iterators do nothing unless consumed"]
+pub struct CpuSetIter<'a>(btree_set::Iter<'a, u32>);
+
+impl Iterator for CpuSetIter<'_> {
+    type Item = u32;
+
+    fn next(&mut self) -> Option<u32> {
+        self.0.next().copied()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl DoubleEndedIterator for CpuSetIter<'_> {
+    fn next_back(&mut self) -> Option<u32> {
+        self.0.next_back().copied()
+    }
+}
+
+impl ExactSizeIterator for CpuSetIter<'_> {}
+impl FusedIterator for CpuSetIter<'_> {}
+
 impl<'a> IntoIterator for &'a CpuSet {
     type Item = u32;
-    type IntoIter = Copied<btree_set::Iter<'a, u32>>;
+    type IntoIter = CpuSetIter<'a>;
 
     fn into_iter(self) -> Self::IntoIter {
         self.iter()

@@ -3,6 +3,9 @@ use std::{fmt, io};
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+pub(crate) const FEWER_DESCRIPTORS: &str =
+    "raise the limit with `ulimit -n`, or watch fewer events, threads or CPUs";
+
 /// The class of an [`Error`]. Kinds are stable; the wording of messages is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -53,11 +56,10 @@ pub enum ErrorKind {
 /// let error = std::io::Error::from(error);
 /// assert_eq!(error.downcast::<Error>().unwrap().raw_os_error(), Some(libc::ESRCH));
 /// ```
-#[derive(Clone, thiserror::Error)]
-#[error(transparent)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone)]
 struct Details {
     kind: ErrorKind,
     event: Option<String>,
@@ -70,6 +72,7 @@ struct Details {
 impl Error {
     /// An error for crates that add event sources or wrap this one.
     #[cold]
+    #[must_use]
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
         let cause = cause.into();
         Self(Box::new(Details {
@@ -125,7 +128,11 @@ impl Error {
         };
         let text = error.to_string();
         let reason = text.split(" (os error").next().unwrap_or_default();
-        Self::new(kind, format!("cannot {action}: {reason}")).with_errno(errno)
+        let error = Self::new(kind, format!("cannot {action}: {reason}")).with_errno(errno);
+        match errno {
+            Some(libc::EMFILE) => error.with_hint(FEWER_DESCRIPTORS),
+            _ => error,
+        }
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -151,6 +158,12 @@ impl Error {
         self.0.event.as_deref()
     }
 
+    /// The [target](crate::Target) in words, if the error concerns one.
+    #[must_use]
+    pub fn target(&self) -> Option<&str> {
+        self.0.target.as_deref()
+    }
+
     /// What went wrong, without the event, the target and the hint.
     #[must_use]
     pub fn reason(&self) -> &str {
@@ -164,25 +177,29 @@ impl Error {
     }
 }
 
-impl fmt::Display for Details {
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.event, &self.target) {
+        match (self.event(), self.target()) {
             (Some(event), Some(target)) => write!(f, "{event} on {target}: ")?,
             (Some(subject), None) | (None, Some(subject)) => write!(f, "{subject}: ")?,
             (None, None) => {}
         }
-        f.write_str(&self.cause)?;
-        if let Some(errno) = self.errno {
+        f.write_str(self.reason())?;
+        if let Some(errno) = self.raw_os_error() {
             write!(f, " (os error {errno})")?;
         }
-        self.hint.iter().try_for_each(|hint| write!(f, "; {hint}"))
+        self.hint()
+            .iter()
+            .try_for_each(|hint| write!(f, "; {hint}"))
     }
 }
 
 /// Shows the whole message, since this is what `main` and `unwrap` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {}", self.0.kind, self.0)
+        write!(f, "{:?}: {self}", self.kind())
     }
 }
 

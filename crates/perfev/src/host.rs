@@ -61,8 +61,11 @@ impl<'a> Host<'a> {
     pub(crate) fn online_cpus(self) -> Result<CpuSet> {
         const FILE: &str = "sys/devices/system/cpu/online";
         let list = self.read(FILE).map_err(|error| {
-            Error::io(format_args!("read {}", self.path(FILE).display()), &error)
-                .with_hint("mount sysfs, which lists the CPUs")
+            let error = Error::io(format_args!("read {}", self.path(FILE).display()), &error);
+            match error.kind() {
+                ErrorKind::ResourceLimit => error,
+                _ => error.with_hint("mount sysfs, which lists the CPUs"),
+            }
         })?;
         list.parse()
             .map_err(|error: Error| error.with_kind(ErrorKind::Malformed))
@@ -122,14 +125,26 @@ impl<'a> Host<'a> {
         is_first_namespace && effective.is_some_and(|bits| bits >> capability as u32 & 1 == 1)
     }
 
+    /// Whether procfs numbers tasks as this process's PID namespace does, and so as the kernel's
+    /// calls do. `NSpid` has one id for each namespace from that of procfs down to the task's.
+    pub(crate) fn has_own_procfs(self) -> io::Result<bool> {
+        match self.read("proc/self/status") {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+            status => Ok(status?
+                .lines()
+                .find_map(|line| line.strip_prefix("NSpid:"))
+                .is_none_or(|ids| ids.split_whitespace().count() == 1)),
+        }
+    }
+
     pub(crate) fn has_seccomp_filter(self) -> bool {
         self.own_line("status", "Seccomp:")
             .is_some_and(|mode| mode != "0")
     }
 
     /// Where the cgroups that perf events can watch are mounted.
-    pub(crate) fn cgroup_root(self) -> Option<PathBuf> {
-        let mounts = self.read("proc/self/mounts").ok()?;
+    pub(crate) fn cgroup_root(self) -> io::Result<Option<PathBuf>> {
+        let mounts = self.read("proc/self/mounts")?;
         let find = |file_system: &str, option: &str| {
             mounts
                 .lines()
@@ -143,7 +158,7 @@ impl<'a> Host<'a> {
                     _ => None,
                 })
         };
-        find("cgroup", "perf_event").or_else(|| find("cgroup2", ""))
+        Ok(find("cgroup", "perf_event").or_else(|| find("cgroup2", "")))
     }
 }
 
@@ -180,12 +195,28 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_procfs_of_an_outer_namespace_is_not_ones_own() {
+        for (files, is_own) in [
+            (&[("proc/self/status", "Pid:\t70\nNSpid:\t70\n")][..], true),
+            (&[("proc/self/status", "Pid:\t70\n")], true),
+            (&[("proc/self/status", "Pid:\t70\nNSpid:\t70\t1\n")], false),
+            (&[], false),
+        ] {
+            let root = machine(files);
+            assert_eq!(Host::at(root.path()).has_own_procfs().unwrap(), is_own);
+        }
+    }
+
+    #[test]
     fn a_perf_event_hierarchy_wins_over_the_unified_one() {
         let unified = "cgroup2 /cg/unified cgroup2 rw 0 0\ncgroup /cg/cpu cgroup rw,cpu 0 0\n";
         let both = format!("{unified}cgroup /cg/perf cgroup rw,perf_event 0 0\n");
         for (mounts, expected) in [(unified, "/cg/unified"), (&both, "/cg/perf")] {
             let root = machine(&[("proc/self/mounts", mounts)]);
-            assert_eq!(Host::at(root.path()).cgroup_root(), Some(expected.into()));
+            assert_eq!(
+                Host::at(root.path()).cgroup_root().unwrap(),
+                Some(expected.into())
+            );
         }
     }
 }

@@ -24,11 +24,18 @@
 //! | [`LocalCounter`], [`LocalGroup`] | the calling thread's counts, without a system call |
 //!
 //! A [`CounterSet`] counts a list of events given by name, and [`doctor`] says what this machine
-//! allows.
+//! allows. [`budget`] asserts counts in tests, and [`future`] counts one asynchronous task.
 //!
 //! A handle opens as many descriptors as its target needs, on every thread, CPU and kind of core.
 //! Outside Linux and Android the crate compiles, and opening fails with
 //! [`ErrorKind::Unsupported`].
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `bytes` | owned records that cross threads |
+//! | `serde` | `Serialize` for records, counts, errors and the doctor's report |
+//! | `symbols` | uprobes by the name of a function |
+//! | `tokio` | a sampler as an asynchronous stream |
 //!
 //! This crate knows nothing of perf.data files or of naming sampled addresses: see `perfev-data`
 //! and `perfev-profile`.
@@ -59,11 +66,11 @@ pub use caveat::Caveat;
 pub use command::HeldCommand;
 pub use count::{
     Accuracy, Counter, EventDescriptor, Group, GroupData, GroupEntry, LocalCounter, LocalGroup,
-    ReadMethod, Reading, Snapshot,
+    ReadMethod, Reading, Snapshot, disable_owned_events, enable_owned_events,
 };
-pub use cpu_set::CpuSet;
+pub use cpu_set::{CpuSet, CpuSetIter};
 pub use error::{Error, ErrorKind, Result};
-pub use perfev_core::{Attr, disable_owned_events, enable_owned_events};
+pub use perfev_core::Attr;
 pub use perfev_record as record;
 pub use perfev_record::{ReadFormat, Record, SampleBranchFlag, SampleFlag};
 #[doc(inline)]

@@ -117,9 +117,9 @@ impl Builder {
         pinned => set_pinned;
         /// Lets no other group use the PMU at the same time. Only for a leader.
         exclusive => set_exclusive;
-        /// Enables the event at the target's next `exec`.
+        /// Enables the event at the target's next `exec`. The target must be tasks, not CPUs or a cgroup.
         enable_on_exec => set_enable_on_exec;
-        /// Ends the event at the target's next `exec`. Linux 5.13.
+        /// Ends the event at the target's next `exec`. A group's members end with their leader. Linux 5.13.
         remove_on_exec => set_remove_on_exec;
         /// Leaves out user mode.
         exclude_user => set_exclude_user;

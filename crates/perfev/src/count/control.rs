@@ -217,7 +217,7 @@ impl Counter {
         let is_on = if self.is_leader() {
             self.shared.is_enabled.load(Ordering::Relaxed)
         } else {
-            self.follows_leader
+            !old.disabled()
         };
         let modify = |descriptor: &Descriptor, attr: &Attr| {
             // The kernel applies `disabled`, and wants the rest to equal its own copy, in which
@@ -241,4 +241,30 @@ impl Counter {
         (request.event, request.attr) = (event, attr);
         Ok(())
     }
+}
+
+/// Enables every event that the calling thread opened, whatever it watches.
+///
+/// That includes other libraries' events, members that were disabled by themselves, and those that
+/// wait for an `exec`.
+///
+/// # Errors
+///
+/// Outside Linux, or if a seccomp filter denies `prctl`.
+pub fn enable_owned_events() -> Result<()> {
+    perfev_core::enable_owned_events()
+        .map_err(|error| Error::io("enable this thread's events", &error))
+}
+
+/// Disables every event that the calling thread opened, whatever it watches.
+///
+/// That includes each member of a group, which [`Group::enable`](crate::Group::enable) does not
+/// undo: use [`enable_owned_events`].
+///
+/// # Errors
+///
+/// As for [`enable_owned_events`].
+pub fn disable_owned_events() -> Result<()> {
+    perfev_core::disable_owned_events()
+        .map_err(|error| Error::io("disable this thread's events", &error))
 }

@@ -2,12 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use perfev_core::{Descriptor, Reach};
+use perfev_core::Descriptor;
 
 use super::shared::Shared;
-use super::snapshot::Values;
+use super::values::Values;
 use super::{Reading, Snapshot};
 use crate::events::Event;
+use crate::host::Host;
 use crate::open::{self, OpenGroup, Opener, Request, TIMES};
 use crate::{Builder, Caveat, Error, Result, Target};
 
@@ -33,8 +34,6 @@ use crate::{Builder, Caveat, Error, Result, Target};
 pub struct Counter {
     pub(super) shared: Arc<Shared>,
     pub(super) member: usize,
-    /// For a member, whether it follows its leader.
-    pub(super) follows_leader: bool,
     /// With one descriptor and no other handle, that descriptor and its baseline.
     pub(super) direct: Option<(Arc<Descriptor>, Values)>,
 }
@@ -58,7 +57,6 @@ impl Counter {
         let mut counter = Self {
             shared,
             member: 0,
-            follows_leader: true,
             direct,
         };
         if starts_enabled {
@@ -89,7 +87,6 @@ impl Counter {
         Self {
             shared,
             member: 0,
-            follows_leader: true,
             direct,
         }
     }
@@ -99,7 +96,6 @@ impl Counter {
         Self {
             shared: Arc::clone(&self.shared),
             member,
-            follows_leader: true,
             direct: None,
         }
     }
@@ -134,7 +130,10 @@ impl Counter {
     }
 
     /// Starts counting, or goes on. A member of a group counts while both it and the group are
-    /// enabled, and is enabled from the start.
+    /// enabled, and is enabled from the start. Its times are the group's.
+    ///
+    /// A [pinned](Builder::pinned) event that found no room tries again. The kernel keeps no record
+    /// of the time that it has missed, so [`reset`](Self::reset) it afterwards.
     ///
     /// # Errors
     ///
@@ -156,18 +155,8 @@ impl Counter {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        match &self.direct {
-            Some((descriptor, _)) if switch_directly(&self.shared, descriptor, on) => Ok(()),
-            _ => self.switch_all(on),
-        }
-    }
-
-    pub(super) fn switch_all(&mut self, on: bool) -> Result<()> {
-        match self.member {
-            0 => self.shared.note_switch(on),
-            _ => self.follows_leader = on,
-        }
-        self.shared.lock().switch(self.member, on)
+        let direct = self.direct.as_ref().map(|(descriptor, _)| &**descriptor);
+        self.shared.switch(self.member, direct, on)
     }
 
     /// Sets the count and both times to zero, including what exited children have added.
@@ -207,13 +196,7 @@ impl Counter {
             let mut words = [0; 3];
             if let Ok(3) = descriptor.read(&mut words) {
                 let [count, enabled, running] = words;
-                return Ok(Values {
-                    count,
-                    enabled,
-                    running,
-                    lost: None,
-                }
-                .since(baseline));
+                return Ok(Values::new(count, enabled, running).since(baseline));
             }
         }
         self.read_all()
@@ -246,6 +229,11 @@ impl Counter {
             .collect())
     }
 
+    /// A snapshot that tells the CPUs and threads even if the counter cannot be read.
+    pub(crate) fn outline(&self) -> Snapshot {
+        self.shared.lock().snapshot(self.member, Instant::now())
+    }
+
     /// The event.
     #[must_use]
     pub fn event(&self) -> Event {
@@ -253,28 +241,30 @@ impl Counter {
     }
 
     /// The ways in which the count falls short of its target. Usually there are none.
+    ///
+    /// [`Caveat::CpusChanged`] can arise at any time, so ask after reading.
     #[must_use]
     pub fn caveats(&self) -> Vec<Caveat> {
+        let mut caveats = self.caveats_at_opening();
+        if self.have_cpus_changed() == Some(true) {
+            caveats.push(Caveat::CpusChanged);
+        }
+        caveats
+    }
+
+    pub(crate) fn caveats_at_opening(&self) -> Vec<Caveat> {
         self.shared.lock().group.requests[0].caveats.clone()
+    }
+
+    /// `None` if it does not depend on the CPUs.
+    pub(crate) fn have_cpus_changed(&self) -> Option<bool> {
+        let cpus = self.shared.lock().group.cpus.clone()?;
+        Some(cpus.have_changed(Host::current()))
     }
 
     #[cold]
     pub(crate) fn describe(&self, error: Error) -> Error {
         self.shared.lock().describe(self.member, error)
-    }
-}
-
-/// Whatever runs here after enabling and before disabling is counted, so it is kept short. After a
-/// failure the caller takes the general path, which explains it.
-#[inline]
-pub(super) fn switch_directly(shared: &Shared, leader: &Descriptor, on: bool) -> bool {
-    if on {
-        shared.note_switch(true);
-        leader.enable(Reach::Event).is_ok()
-    } else {
-        let result = leader.disable(Reach::Event);
-        shared.note_switch(false);
-        result.is_ok()
     }
 }
 

@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering;
 
 use perfev_core::Descriptor;
 
-use super::counter::switch_directly;
 use super::shared::GROUP_HEADER;
-use super::snapshot::Values;
+use super::values::Values;
 use super::{Counter, Reading, Snapshot};
 use crate::events::Software;
 use crate::open::{self, Opener, Request, TIMES};
@@ -111,7 +110,8 @@ impl Group {
     ///
     /// A group that inherits, or that spans kinds of core, is opened afresh with its new member. So
     /// adding to it is [`InvalidInput`](crate::ErrorKind::InvalidInput) once it has been enabled or
-    /// given a filter or a BPF program. Its old and new descriptors are both open for a moment.
+    /// given a filter or a BPF program. Its old and new descriptors are both open for a moment, and
+    /// its events get new [ids](Counter::id).
     pub fn add(&mut self, member: &Builder) -> Result<Counter> {
         let shared = Arc::clone(&self.leader.shared);
         let mut guard = shared.lock();
@@ -120,7 +120,7 @@ impl Group {
         let request = Request::member(member, &state.group.requests[0], &state.target)?;
         if open::try_extend(&mut state.group, &request, &state.target)? {
             state.make_room();
-        } else if shared.is_in_use.load(Ordering::Relaxed) {
+        } else if shared.is_in_use.load(Ordering::Relaxed) || state.has_run() {
             let cause = "this group must open afresh to take a member, and it is in use already";
             let error = Error::invalid(
                 cause,
@@ -197,10 +197,8 @@ impl Group {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        match &self.direct {
-            Some(direct) if switch_directly(&self.leader.shared, &direct.leader, on) => Ok(()),
-            _ => self.leader.switch_all(on),
-        }
+        let direct = self.direct.as_ref().map(|direct| &*direct.leader);
+        self.leader.shared.switch(0, direct, on)
     }
 
     /// Sets every count and both times to zero.
@@ -249,7 +247,7 @@ impl Group {
         Ok(self.leader.group_snapshots()?.split_off(self.hidden))
     }
 
-    /// The ways in which the counts fall short of the target. Usually there are none.
+    /// The ways in which the counts fall short of the target, as for [`Counter::caveats`].
     #[must_use]
     pub fn caveats(&self) -> Vec<Caveat> {
         self.leader.caveats()
@@ -287,13 +285,7 @@ impl Group {
             && let [_, enabled, running, ref counts @ ..] = words[..]
         {
             for ((entry, &count), baseline) in self.entries.iter_mut().zip(counts).zip(baselines) {
-                entry.reading = Values {
-                    count,
-                    enabled,
-                    running,
-                    lost: None,
-                }
-                .since(baseline);
+                entry.reading = Values::new(count, enabled, running).since(baseline);
             }
             return Ok(());
         }
@@ -332,6 +324,23 @@ impl fmt::Debug for Group {
 }
 
 /// The counts from one read of a [`Group`]. Index it with a member's [`Counter`].
+///
+/// It borrows the group, so that a read allocates nothing. To keep it across the next read, call
+/// [`into_owned`](Self::into_owned):
+///
+/// ```
+/// fn twice(group: &mut perfev::Group) -> perfev::Result<bool> {
+///     let first = group.read()?.into_owned();
+///     Ok(group.read()?.len() == first.len())
+/// }
+/// ```
+///
+/// ```compile_fail,E0499
+/// fn twice(group: &mut perfev::Group) -> perfev::Result<bool> {
+///     let first = group.read()?;
+///     Ok(group.read()?.len() == first.len())
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct GroupData<'a> {
     serial: u64,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use perfev_core::{Attr, Descriptor, OpenError, OpenStep, UserPage};
 
-use super::snapshot::Values;
+use super::values::Values;
 use super::{Counter, Group, Reading};
 use crate::open::{Opener, Plain, Request, Site};
 use crate::{Builder, Error, Result, Target};
@@ -68,13 +68,7 @@ fn exact_count(page: &UserPage, baseline: &Values) -> Option<u64> {
 #[inline]
 fn reading(page: &UserPage, baseline: &Values) -> Option<Reading> {
     let now = page.reading()?;
-    let values = Values {
-        count: now.count,
-        enabled: now.time_enabled,
-        running: now.time_running,
-        lost: None,
-    };
-    Some(values.since(baseline))
+    Some(Values::new(now.count, now.time_enabled, now.time_running).since(baseline))
 }
 
 /// A counter of the calling thread that is read in user space where the machine allows it, and
@@ -94,10 +88,25 @@ fn reading(page: &UserPage, baseline: &Values) -> Option<Reading> {
 /// # Ok::<(), perfev::Error>(())
 /// ```
 ///
-/// The instruction reads the current CPU, so the counter cannot leave its thread:
+/// The instruction reads the current CPU. So although another thread can read a [`Counter`],
+///
+/// ```
+/// fn share(counter: perfev::Counter) {
+///     std::thread::scope(|scope| _ = scope.spawn(|| counter.read()));
+///     std::thread::spawn(move || counter.read());
+/// }
+/// ```
+///
+/// it can neither borrow nor take this one:
 ///
 /// ```compile_fail,E0277
-/// fn send(counter: perfev::LocalCounter) {
+/// fn share(counter: perfev::LocalCounter) {
+///     std::thread::scope(|scope| _ = scope.spawn(|| counter.read()));
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn share(counter: perfev::LocalCounter) {
 ///     std::thread::spawn(move || counter.read());
 /// }
 /// ```
@@ -132,7 +141,11 @@ impl LocalCounter {
             .map_or(ReadMethod::SystemCall, |_| ReadMethod::UserSpace)
     }
 
-    /// See [`Counter::read`], also for its errors.
+    /// Like [`Counter::read`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::read`].
     #[inline]
     pub fn read(&self) -> Result<u64> {
         match self.in_user_space(exact_count) {
@@ -146,26 +159,42 @@ impl LocalCounter {
         self.counter.read()
     }
 
-    /// See [`Counter::reading`], also for its errors.
+    /// Like [`Counter::reading`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::reading`].
     #[inline]
     pub fn reading(&self) -> Result<Reading> {
         self.in_user_space(reading)
             .map_or_else(|| self.counter.reading(), Ok)
     }
 
-    /// See [`Counter::enable`], also for its errors.
+    /// Like [`Counter::enable`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::enable`].
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
         self.counter.enable()
     }
 
-    /// See [`Counter::disable`], also for its errors.
+    /// Like [`Counter::disable`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::disable`].
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
         self.counter.disable()
     }
 
-    /// See [`Counter::reset`], also for its errors.
+    /// Like [`Counter::reset`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::reset`].
     pub fn reset(&mut self) -> Result<()> {
         self.counter.reset()
     }
@@ -185,6 +214,20 @@ impl LocalCounter {
 /// group.enable()?;
 /// assert!(group.read()?.iter().all(|&count| count > 0));
 /// # Ok::<(), perfev::Error>(())
+/// ```
+///
+/// Unlike a [`Group`], it cannot leave its thread:
+///
+/// ```
+/// fn send(mut group: perfev::Group) {
+///     std::thread::spawn(move || group.enable());
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// fn send(mut group: perfev::LocalGroup) {
+///     std::thread::spawn(move || group.enable());
+/// }
 /// ```
 #[derive(Debug)]
 pub struct LocalGroup {
@@ -228,7 +271,11 @@ impl LocalGroup {
         }
     }
 
-    /// See [`Group::read`], also for its errors.
+    /// Like [`Group::read`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::read`].
     #[inline]
     pub fn read(&mut self) -> Result<&[u64]> {
         if fill(&mut self.counts, &self.pages, &mut self.group, exact_count).is_none() {
@@ -241,7 +288,11 @@ impl LocalGroup {
         Ok(&self.counts)
     }
 
-    /// See [`Group::reading`], also for its errors.
+    /// Like [`Group::reading`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::reading`].
     #[inline]
     pub fn reading(&mut self) -> Result<&[Reading]> {
         if fill(&mut self.readings, &self.pages, &mut self.group, reading).is_none() {
@@ -254,19 +305,31 @@ impl LocalGroup {
         Ok(&self.readings)
     }
 
-    /// See [`Group::enable`], also for its errors.
+    /// Like [`Group::enable`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::enable`].
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
         self.group.enable()
     }
 
-    /// See [`Group::disable`], also for its errors.
+    /// Like [`Group::disable`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::disable`].
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
         self.group.disable()
     }
 
-    /// See [`Group::reset`], also for its errors.
+    /// Like [`Group::reset`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Group::reset`].
     pub fn reset(&mut self) -> Result<()> {
         self.group.reset()
     }

@@ -7,8 +7,9 @@ mod local;
 mod reading;
 mod shared;
 mod snapshot;
+mod values;
 
-pub use control::EventDescriptor;
+pub use control::{EventDescriptor, disable_owned_events, enable_owned_events};
 pub use counter::Counter;
 pub use group::{Group, GroupData, GroupEntry};
 pub use local::{LocalCounter, LocalGroup, ReadMethod};

@@ -270,4 +270,12 @@ mod tests {
             (Accuracy::Estimated, Some(1500))
         );
     }
+
+    #[test]
+    fn a_sum_adds_the_losses_that_are_known() {
+        let losing = |lost| Reading::of_part(5, 1, 0, lost);
+        let sum: Reading = [Some(2), None, Some(40)].map(losing).into_iter().sum();
+        assert_eq!((sum.exact().unwrap(), sum.lost()), (15, Some(42)));
+        assert_eq!((losing(None) + losing(None)).lost(), None);
+    }
 }

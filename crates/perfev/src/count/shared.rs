@@ -8,7 +8,8 @@ use std::{io, thread};
 
 use perfev_core::{Descriptor, Reach};
 
-use super::snapshot::{Moment, Part, Values};
+use super::snapshot::Moment;
+use super::values::{Part, Surplus, Values};
 use super::{Reading, Snapshot};
 use crate::open::plan::Timing;
 use crate::open::{self, OpenGroup, Request, TIMES};
@@ -38,6 +39,10 @@ pub(super) struct State {
     /// Room for one read.
     words: Vec<u64>,
     reads: u64,
+    /// One for each run of slots that are timed together, if the plan has such.
+    surpluses: Vec<Surplus>,
+    /// Whether the leader has been disabled since the last read, and stands still.
+    has_just_stopped: bool,
 }
 
 #[derive(Debug)]
@@ -68,6 +73,8 @@ impl Shared {
                 members: Vec::new(),
                 words: Vec::new(),
                 reads: 0,
+                surpluses: Vec::new(),
+                has_just_stopped: false,
             };
             state.make_room();
             Mutex::new(state)
@@ -92,6 +99,40 @@ impl Shared {
         if on {
             self.is_in_use.store(true, Ordering::Relaxed);
         }
+    }
+
+    /// `direct` is the leader's only descriptor, if it needs no lock. Whatever runs after enabling
+    /// and before disabling is counted, so that path is short. The general one explains a failure.
+    #[inline]
+    pub(super) fn switch(
+        &self,
+        member: usize,
+        direct: Option<&Descriptor>,
+        on: bool,
+    ) -> Result<()> {
+        match direct {
+            Some(leader) if self.switch_directly(leader, on) => Ok(()),
+            _ => self.switch_all(member, on),
+        }
+    }
+
+    #[inline]
+    fn switch_directly(&self, leader: &Descriptor, on: bool) -> bool {
+        if on {
+            self.note_switch(true);
+            leader.enable(Reach::Event).is_ok()
+        } else {
+            let result = leader.disable(Reach::Event);
+            self.note_switch(false);
+            result.is_ok()
+        }
+    }
+
+    fn switch_all(&self, member: usize, on: bool) -> Result<()> {
+        if member == 0 {
+            self.note_switch(on);
+        }
+        self.lock().switch(member, on)
     }
 
     /// Resets one member, or without one all of them.
@@ -119,6 +160,22 @@ impl State {
             resets: 0,
         });
         self.words.resize(GROUP_HEADER + 3 * members, 0);
+        let runs = self.slots_timed_together().map_or(0, |len| slots / len);
+        self.surpluses.resize(runs, Surplus::default());
+    }
+
+    fn slots_timed_together(&self) -> Option<usize> {
+        let plan = &self.group.shape.plan;
+        match plan.timing {
+            Timing::Pooled => Some(plan.lanes.len()),
+            Timing::Witnessed => Some(1),
+            Timing::Own | Timing::Always => None,
+        }
+    }
+
+    /// Whether it has been running without its handles' knowledge, as it can after an `exec`.
+    pub(super) fn has_run(&mut self) -> bool {
+        self.read(0).is_err() || self.members[0].values.iter().any(|slot| slot.enabled > 0)
     }
 
     /// Replaces the group, which has never counted, or after an error leaves it as it was.
@@ -130,6 +187,7 @@ impl State {
         }
         self.group = open::groups(vec![requests], &target, &mut open::Plain)?.remove(0);
         self.members.clear();
+        self.surpluses.clear();
         self.make_room();
         Ok(())
     }
@@ -168,9 +226,13 @@ impl State {
 
     /// Only the leader is switched for a whole group: the kernel's group flag would start members
     /// of other PMUs late. Witnesses are on for less time than what they time, never more.
-    pub(super) fn switch(&self, member: usize, on: bool) -> Result<()> {
-        if on && member == 0 && self.target.awaits_exec() {
-            return Ok(());
+    fn switch(&mut self, member: usize, on: bool) -> Result<()> {
+        let attr = &mut self.group.requests[member].attr;
+        match member {
+            0 if on && self.target.awaits_exec() => return Ok(()),
+            0 => self.has_just_stopped = !on && !attr.enable_on_exec(),
+            // It stays so if the group opens afresh.
+            _ => _ = attr.set_disabled(!on),
         }
         let witnesses = if member == 0 {
             &self.group.witnesses[..]
@@ -195,9 +257,31 @@ impl State {
     /// Refreshes every member's values. Errors name `member`.
     pub(super) fn read(&mut self, member: usize) -> Result<()> {
         self.reads += 1;
+        // In the order of disabling, so that the last lane's time lies within every other's.
         (0..self.group.shape.slots())
+            .rev()
             .try_for_each(|slot| self.read_slot(slot))
-            .map_err(|error| self.describe(member, error))
+            .map_err(|error| self.describe(member, error))?;
+        self.cancel_surpluses();
+        Ok(())
+    }
+
+    fn cancel_surpluses(&mut self) {
+        let stands_still = std::mem::take(&mut self.has_just_stopped);
+        let Some(len) = self.slots_timed_together() else {
+            return;
+        };
+        for (run, surplus) in self.surpluses.iter_mut().enumerate() {
+            let slots = run * len..(run + 1) * len;
+            if stands_still {
+                surplus.settle(&self.members[0].values[slots.clone()]);
+            }
+            for member in &mut self.members {
+                for values in &mut member.values[slots.clone()] {
+                    values.enabled = values.enabled.saturating_add(surplus.total);
+                }
+            }
+        }
     }
 
     fn read_slot(&mut self, slot: usize) -> Result<()> {
@@ -268,7 +352,7 @@ fn read_words<'w>(descriptor: &Descriptor, words: &'w mut [u64]) -> Result<&'w [
                     ErrorKind::NotScheduled,
                     "it is pinned and could not be scheduled: the PMU has no free counter",
                 )
-                .with_hint("close or unpin other events, then enable it again"));
+                .with_hint("close or unpin other events, then enable and reset it"));
             }
             // An exiting child's copy of the group loses its members one by one.
             Err(error)

@@ -10,6 +10,7 @@ use perfev_sys as sys;
 
 pub(crate) use permission::sandboxed;
 
+use crate::error::FEWER_DESCRIPTORS;
 use crate::events::{Encoding, Hardware};
 use crate::host::Host;
 use crate::open::{Failure, probe};
@@ -39,16 +40,15 @@ pub(crate) fn refusal(failure: &Failure<'_>, target: &Target, needs: Needs) -> E
         }
         (OpenStep::Open, libc::EMFILE) => descriptor_limit(needs.descriptors),
         (OpenStep::Open, libc::EACCES | libc::EPERM) => permission::denied(failure, errno, host),
-        (OpenStep::Open, libc::ENOSYS) if host.has_seccomp_filter() => permission::sandboxed(),
-        (OpenStep::Open, libc::ENOSYS)
-            if probe::refusal(&probe::dummy(), Scope::this_thread()).is_some() =>
-        {
-            Error::new(
-                ErrorKind::Unsupported,
-                "this kernel or emulator has no perf_event_open",
-            )
-            .with_hint("use a kernel built with CONFIG_PERF_EVENTS")
+        (OpenStep::Open, libc::ENFILE | libc::ENOMEM) => {
+            Error::io("open it", &io::Error::from_raw_os_error(errno))
         }
+        (OpenStep::Open, _)
+            if probe::refusal(&probe::dummy(), Scope::this_thread()) == Some(errno) =>
+        {
+            nothing_opens(host)
+        }
+        (OpenStep::Open, libc::EINTR) => Error::io("open it", &io::Error::from_raw_os_error(errno)),
         (OpenStep::Open, _) => bad_event(failure, errno, target, host),
         (_, libc::EPERM | libc::EAGAIN) => lock_limit(needs, host),
         (OpenStep::MapAux, libc::EOPNOTSUPP) => {
@@ -64,6 +64,18 @@ pub(crate) fn refusal(failure: &Failure<'_>, target: &Target, needs: Needs) -> E
     error.with_errno(Some(errno))
 }
 
+/// Filters and emulators choose their own errno.
+fn nothing_opens(host: Host<'_>) -> Error {
+    if host.has_seccomp_filter() {
+        return permission::sandboxed();
+    }
+    Error::new(
+        ErrorKind::Unsupported,
+        "this kernel or emulator has no perf_event_open",
+    )
+    .with_hint("use a kernel built with CONFIG_PERF_EVENTS")
+}
+
 pub(crate) fn descriptor_limit(needed: usize) -> Error {
     let limit = Host::current()
         .soft_limit("Max open files")
@@ -73,7 +85,7 @@ pub(crate) fn descriptor_limit(needed: usize) -> Error {
     );
     Error::new(ErrorKind::ResourceLimit, cause)
         .with_errno(Some(libc::EMFILE))
-        .with_hint("raise the limit with `ulimit -n`, or watch fewer events, threads or CPUs")
+        .with_hint(FEWER_DESCRIPTORS)
 }
 
 fn lock_limit(needs: Needs, host: Host<'_>) -> Error {
@@ -126,9 +138,6 @@ fn bad_event(failure: &Failure<'_>, errno: i32, target: &Target, host: Host<'_>)
             "another event has the PMU to itself",
             "stop the other profiler or tracer",
         ),
-        (libc::ENFILE | libc::ENOMEM, _) => {
-            Error::io("open it", &io::Error::from_raw_os_error(errno))
-        }
         _ if failure.is_member && probe::refusal(attr, failure.scope).is_none() => error(
             ErrorKind::GroupTooLarge,
             "it opens alone but not in this group: the group is too large for the PMU's counters or for one read, or spans PMUs",

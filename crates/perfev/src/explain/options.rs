@@ -112,9 +112,6 @@ const SETTINGS: &[Setting] = &[
     old("a sample field that has no name", |a| {
         without(a, !crate::SampleFlag::all().bits())
     }),
-    old("a read format that has no name", |a| {
-        a.set_read_format(a.read_format() & crate::ReadFormat::all().bits())
-    }),
     old("precise_ip", |a| a.set_precise_ip(0)),
     old("branch_sample_type", |a| {
         without(a, sys::PERF_SAMPLE_BRANCH_STACK).set_branch_sample_type(0)

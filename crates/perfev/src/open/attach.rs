@@ -15,6 +15,7 @@ use perfev_core::{Descriptor, Scope, current_thread_id};
 use super::descriptors::{Attempt, Job};
 use super::{Opener, probe, tasks};
 use crate::events::Software;
+use crate::host::Host;
 use crate::{Error, ErrorKind, Result};
 
 /// How long to wait for a process to stop starting threads.
@@ -47,7 +48,11 @@ pub(super) fn attach(
         let threads: Vec<_> = listed.threads.iter().copied().collect();
         let attempt = job.open_all(&threads, true, opener)?;
         let is_complete = if inherits {
-            clones_have_finished(&threads, deadline) && processes.only_has(&listed.threads)
+            clones_have_finished(&threads, deadline)
+                .and_then(|finished| Ok(finished && processes.only_has(&listed.threads)?))
+                .map_err(|error| {
+                    describe(Error::io("look for threads that began meanwhile", &error))
+                })?
         } else {
             listed.threads.len() >= listed.count
         };
@@ -79,6 +84,14 @@ struct Census {
 
 impl Processes {
     fn find(pids: &[u32], children: bool) -> Result<Self> {
+        let is_own = Host::current().has_own_procfs();
+        if !is_own.map_err(|error| Error::io("read /proc/self/status", &error))? {
+            let cause =
+                "its threads cannot be listed: /proc is missing, or of another PID namespace";
+            return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(
+                "mount procfs in this namespace, or name threads with Target::threads",
+            ));
+        }
         let process = |&pid: &u32| {
             tasks::status_number(pid, "Tgid").map_err(|error| match tasks::is_gone(&error) {
                 true => gone(format!("there is no process {pid}")),
@@ -113,18 +126,21 @@ impl Processes {
 
     /// Whether there is a moment at which only `known` threads are alive. A listing can miss
     /// threads but the count cannot, so the known ones that outlive the count must make it up.
-    fn only_has(&self, known: &BTreeSet<u32>) -> bool {
+    fn only_has(&self, known: &BTreeSet<u32>) -> io::Result<bool> {
         // Looking again is cheaper than attaching again, and short-lived threads go away.
-        (0..4).any(|_| {
-            self.census()
-                .is_ok_and(|now| now.threads.intersection(known).count() >= now.count)
-        })
+        for _ in 0..4 {
+            let now = self.census()?;
+            if now.threads.intersection(known).count() >= now.count {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
 /// A `clone` inherits events early and shows its thread late. One that had begun before the events
 /// opened would add an unwatched thread after the last listing, so wait for any such to end.
-fn clones_have_finished(threads: &[u32], deadline: Instant) -> bool {
+fn clones_have_finished(threads: &[u32], deadline: Instant) -> io::Result<bool> {
     // Opening alone can use the time up, with many threads on many CPUs.
     let deadline = deadline.max(Instant::now() + PATIENCE / 4);
     // No sleep inside `clone` is interruptible.
@@ -136,6 +152,8 @@ fn clones_have_finished(threads: &[u32], deadline: Instant) -> bool {
     attr.set_config(Software::TASK_CLOCK.0).set_disabled(false);
     let own = current_thread_id();
     let mut suspects = Vec::new();
+    // Keeps a descriptor free for the reads of procfs that follow.
+    let spare = std::fs::File::open("/proc/self")?;
     for &tid in threads
         .iter()
         .filter(|&&tid| tid != own && may_be_cloning(tid))
@@ -143,9 +161,13 @@ fn clones_have_finished(threads: &[u32], deadline: Instant) -> bool {
         match Descriptor::open(&attr, Scope::thread(tid), None) {
             Ok(clock) => suspects.push((tid, clock)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-            Err(_) => return false,
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                return Err(io::Error::from_raw_os_error(libc::EMFILE));
+            }
+            Err(_) => return Ok(false),
         }
     }
+    drop(spare);
     while !suspects.is_empty() && Instant::now() < deadline {
         thread::sleep(PAUSE);
         suspects.retain(|(tid, clock)| {
@@ -153,5 +175,5 @@ fn clones_have_finished(threads: &[u32], deadline: Instant) -> bool {
             (clock.read(&mut ran).is_err() || ran[0] < CLONE_TIME) && may_be_cloning(*tid)
         });
     }
-    suspects.is_empty()
+    Ok(suspects.is_empty())
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use perfev_core::{Attr, Descriptor, OpenError, OpenStep, Scope};
 
+use super::hotplug::OpenedCpus;
 use super::plan::{Lane, Placements, Plan, Timing};
 use super::{Opener, Request, Site, TIMES, probe};
 use crate::{Result, Target, explain};
 
 /// A task that keeps starting threads may do so between any two members of a group.
 const GROUP_ATTEMPTS: usize = 100;
+/// An open waits for its task's `exec`, and a signal ends that wait whatever `SA_RESTART` says.
+const INTERRUPTED_ATTEMPTS: usize = 10_000;
 
 /// The descriptors of each member: slot `i` is task `i / lanes` in lane `i % lanes`.
 #[derive(Debug, PartialEq, Eq)]
@@ -42,6 +45,8 @@ pub(crate) struct OpenGroup {
     pub(crate) descriptors: Vec<Vec<Arc<Descriptor>>>,
     /// One per slot under [`Timing::Witnessed`].
     pub(crate) witnesses: Vec<Descriptor>,
+    /// If its descriptors are tied to CPUs.
+    pub(crate) cpus: Option<Arc<OpenedCpus>>,
 }
 
 impl OpenGroup {
@@ -63,6 +68,7 @@ impl OpenGroup {
             }),
             descriptors: vec![vec![descriptor]],
             witnesses: Vec::new(),
+            cpus: None,
         }
     }
 }
@@ -87,6 +93,7 @@ pub(super) struct Job<'t> {
     pub(super) groups: Vec<Planned>,
     pub(super) target: &'t Target,
     pub(super) cgroup: Option<File>,
+    pub(super) cpus: Option<Arc<OpenedCpus>>,
 }
 
 /// One group's descriptors so far.
@@ -239,7 +246,7 @@ impl Job<'_> {
         if group.plan.timing == Timing::Witnessed {
             let (request, scope) = (&group.requests[0], self.scope(thread, lane));
             let attr = witness(&request.attr);
-            match Descriptor::open(&attr, scope, None) {
+            match uninterrupted(|| Descriptor::open(&attr, scope, None)) {
                 Ok(witness) => table.witnesses.push(witness),
                 Err(error) => {
                     return Err(Box::new(Failure {
@@ -277,7 +284,7 @@ impl Job<'_> {
             leader,
             cpu: lane.cpu,
         };
-        opener.open(&attr, site).map_err(|error| {
+        uninterrupted(|| opener.open(&attr, site)).map_err(|error| {
             Box::new(Failure {
                 error,
                 request,
@@ -329,6 +336,10 @@ impl Job<'_> {
 
     pub(super) fn finish(self, attempt: Attempt) -> Vec<OpenGroup> {
         let open = |(group, table): (Planned, Table)| OpenGroup {
+            cpus: self
+                .cpus
+                .clone()
+                .filter(|_| group.plan.lanes[0].cpu.is_some()),
             requests: group.requests,
             shape: Arc::new(Shape {
                 plan: group.plan,
@@ -356,6 +367,17 @@ impl Failure<'_> {
             _ => false,
         }
     }
+}
+
+/// The limit is for a seccomp filter, which can give any errno for ever.
+fn uninterrupted<T>(mut open: impl FnMut() -> Result<T, OpenError>) -> Result<T, OpenError> {
+    for _ in 1..INTERRUPTED_ATTEMPTS {
+        match open() {
+            Err(error) if error.raw_os_error() == Some(libc::EINTR) => {}
+            result => return result,
+        }
+    }
+    open()
 }
 
 fn has_partial_copy(leader: &Descriptor, group: &[Request]) -> bool {

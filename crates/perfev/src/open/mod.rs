@@ -2,6 +2,7 @@
 
 mod attach;
 mod descriptors;
+mod hotplug;
 pub(crate) mod plan;
 pub(crate) mod probe;
 mod request;
@@ -16,6 +17,7 @@ use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
 
 pub(crate) use descriptors::{Failure, OpenGroup, Shape};
 use descriptors::{Job, Planned};
+use hotplug::OpenedCpus;
 use plan::{Machine, Plan};
 pub(crate) use request::{Request, TIMES, period_fault};
 
@@ -152,6 +154,7 @@ fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Resul
     } else {
         Default::default()
     };
+    let cpus = needs_cpus.then(|| Arc::new(OpenedCpus::note(Host::current(), target, &online)));
     let machine = Machine { online, core_kinds };
     let cgroup = open_cgroup(target).map_err(describe)?;
 
@@ -167,6 +170,7 @@ fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Resul
         groups: groups.into_iter().map(plan).collect::<Result<_>>()?,
         target,
         cgroup,
+        cpus,
     })
 }
 
@@ -212,37 +216,40 @@ fn core_kinds() -> Result<Vec<crate::host::CoreKind>> {
 }
 
 fn open_cgroup(target: &Target) -> Result<Option<File>> {
-    let directory = match &target.tasks {
-        Tasks::CgroupPath(path) => open_cgroup_path(path),
-        Tasks::CgroupDirectory(directory) => match &*directory.0 {
-            Ok(directory) => directory.try_clone(),
-            Err(error) => return Err(Error::io("keep the cgroup's directory open", error)),
-        },
-        _ => return Ok(None),
-    };
-    directory.map(Some).map_err(|cause| {
-        let error = Error::io("open the cgroup's directory", &cause);
-        match (cause.kind(), Host::current().cgroup_root()) {
-            (io::ErrorKind::NotFound, Some(root)) => error
-                .with_kind(ErrorKind::TargetNotFound)
-                .with_hint(format!("name a directory under {}", root.display())),
-            (io::ErrorKind::NotFound, None) => error
-                .with_kind(ErrorKind::TargetNotFound)
-                .with_hint("mount the cgroup2 file system"),
-            _ => error,
+    match &target.tasks {
+        Tasks::CgroupPath(path) => open_cgroup_path(path).map(Some),
+        Tasks::CgroupDirectory(directory) => {
+            let failed = |error: &io::Error| Error::io("keep the cgroup's directory open", error);
+            let directory = directory.0.as_ref().as_ref().map_err(failed)?;
+            directory.try_clone().map(Some).map_err(|e| failed(&e))
         }
-    })
+        _ => Ok(None),
+    }
 }
 
-fn open_cgroup_path(path: &Path) -> io::Result<File> {
+fn open_cgroup_path(path: &Path) -> Result<File> {
+    let root = Host::current().cgroup_root();
+    let root = root.map_err(|error| Error::io("read /proc/self/mounts", &error))?;
+    let Some(root) = root else {
+        return Err(
+            Error::new(ErrorKind::TargetNotFound, "no cgroups are mounted")
+                .with_hint("mount the cgroup2 file system"),
+        );
+    };
     // Names in /proc/PID/cgroup start with a slash, but are relative to the mount. The final dot
     // makes anything but a directory fail, where a FIFO would block.
     let open = |directory: &Path| File::open(directory.join("."));
-    let root = Host::current()
-        .cgroup_root()
-        .ok_or(io::ErrorKind::NotFound)?;
-    match open(&root.join(path.strip_prefix("/").unwrap_or(path))) {
+    let directory = match open(&root.join(path.strip_prefix("/").unwrap_or(path))) {
         Err(_) if path.is_absolute() => open(path),
         under_the_mount => under_the_mount,
-    }
+    };
+    directory.map_err(|cause| {
+        let error = Error::io("open the cgroup's directory", &cause);
+        match cause.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => error
+                .with_kind(ErrorKind::TargetNotFound)
+                .with_hint(format!("name a directory under {}", root.display())),
+            _ => error,
+        }
+    })
 }

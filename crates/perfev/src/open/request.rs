@@ -37,6 +37,12 @@ impl Request {
                 attr.set_enable_on_exec(true)
                     .set_inherit(builder.attr.inherit() || by_default);
             }
+            _ if target.is_cpu_wide() && attr.enable_on_exec() => {
+                let cause =
+                    "enable_on_exec waits for a task, so on CPUs or a cgroup it never fires";
+                let error = Error::invalid(cause, "call enable, or watch a HeldCommand");
+                return Err(request.describe(error, target));
+            }
             _ if target.is_cpu_wide() => _ = attr.set_inherit(false).set_inherit_thread(false),
             _ if !by_default => {}
             _ if target.children => _ = attr.set_inherit(true),
@@ -74,10 +80,17 @@ impl Request {
         if own.enable_on_exec() && !leaders.enable_on_exec() {
             return refuse("a group is enabled through its leader", "enable_on_exec");
         }
+        if own.remove_on_exec() && !leaders.remove_on_exec() {
+            return refuse("a group ends together with its leader", "remove_on_exec");
+        }
         target
             .admit(&builder.target)
             .map_err(|error| error.with_event(request.event.name()))?;
-        request.attr.set_disabled(false).set_enable_on_exec(false);
+        request
+            .attr
+            .set_disabled(false)
+            .set_enable_on_exec(false)
+            .set_remove_on_exec(leaders.remove_on_exec());
         request
             .attr
             .set_inherit(leaders.inherit())
@@ -211,6 +224,11 @@ impl Request {
                 (
                     "user, kernel and hypervisor mode are all excluded",
                     "call include_kernel() along with exclude_user(true)",
+                )
+            } else if !ReadFormat::all().contains(self.read_format()) {
+                (
+                    "its read format has a field that perfev does not know, which would shift the others",
+                    "use only the named flags of ReadFormat",
                 )
             } else if attr.inherit_thread() && !attr.inherit() {
                 ("inherit_thread only narrows inherit", "set inherit too")

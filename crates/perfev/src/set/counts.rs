@@ -151,7 +151,11 @@ impl Counts {
             (Arc::clone(&a.label), outcome)
         };
         let entries = self.iter().zip(other).map(add).collect();
-        let mut sum = self.derived(entries, Vec::new(), self.elapsed + other.elapsed);
+        let mut sum = self.derived(
+            entries,
+            Vec::new(),
+            self.elapsed.saturating_add(other.elapsed),
+        );
         let added = other.caveats.iter().filter(|c| !self.caveats.contains(c));
         sum.caveats.extend(added);
         Ok(sum)

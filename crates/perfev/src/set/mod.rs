@@ -14,6 +14,8 @@ use count::{Label, Outcome};
 pub use counts::Counts;
 pub use metric::Metric;
 use opening::{Opened, Tolerance};
+#[cfg(all(test, feature = "serde"))]
+pub(crate) use table::tests::counts_of;
 
 use crate::events::EventList;
 use crate::{Caveat, Counter, ErrorKind, Result, Target};
@@ -83,7 +85,7 @@ impl CounterSet {
         }
         for (group, entries) in groups {
             let mut leader = Counter::each(group, target).swap_remove(0);
-            for caveat in leader.caveats() {
+            for caveat in leader.caveats_at_opening() {
                 if !set.caveats.contains(&caveat) {
                     set.caveats.push(caveat);
                 }
@@ -151,6 +153,7 @@ impl CounterSet {
                     }
                 }
                 Err(error) if error.kind() == ErrorKind::NotScheduled => {
+                    outlines.push(leader.outline());
                     for &entry in members {
                         entries[entry].1 = Outcome::Failed(error.clone());
                     }
@@ -158,8 +161,21 @@ impl CounterSet {
                 Err(error) => return Err(error),
             }
         }
-        let caveats = self.caveats.clone();
-        Ok(Counts::new(entries, outlines, self.elapsed(), caveats))
+        Ok(Counts::new(
+            entries,
+            outlines,
+            self.elapsed(),
+            self.present_caveats(),
+        ))
+    }
+
+    fn present_caveats(&self) -> Vec<Caveat> {
+        let mut caveats = self.caveats.clone();
+        let mut leaders = self.groups.iter().map(|(leader, _)| leader);
+        if leaders.find_map(Counter::have_cpus_changed) == Some(true) {
+            caveats.push(Caveat::CpusChanged);
+        }
+        caveats
     }
 
     /// Counts while `work` runs, and nothing from before. The set ends up disabled, even if `work`

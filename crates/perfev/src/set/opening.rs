@@ -5,7 +5,7 @@ use perfev_sys::PERF_TYPE_TRACEPOINT;
 use crate::events::{Entry, Event, EventList, Software};
 use crate::open::{self, OpenGroup, Request};
 use crate::target::Tasks;
-use crate::{Builder, Error, ErrorKind, Result, Target, explain};
+use crate::{Builder, Error, ErrorKind, Group, Result, Target, explain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tolerance {
@@ -41,7 +41,10 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
     let mut next_entry = 0..;
     for group in events.groups() {
         let entries = group.entries().iter().zip(&mut next_entry);
-        let members = entries.filter_map(|(entry, index)| Some((index, entry.builder()?)));
+        let named: Vec<_> = entries
+            .filter_map(|(entry, index)| Some((index, as_typed(entry)?)))
+            .collect();
+        let members = named.iter().map(|(index, builder)| (*index, builder));
         if let Err(error) = sorter.add(members.collect(), group.is_weak()) {
             return Err(for_whole_list(error, sorter.opened, events, target));
         }
@@ -70,6 +73,13 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
         opened.groups = groups.into_iter().zip(entries).collect();
     }
     Ok(opened)
+}
+
+/// The entry's builder, with its event named so that errors say what the user wrote.
+fn as_typed(entry: &Entry) -> Option<Builder> {
+    let mut builder = entry.builder()?.clone();
+    builder.event = builder.event.with_name(entry.name().to_owned());
+    Some(builder)
 }
 
 /// Groups open one by one, so an error about descriptors knows only one group's needs.
@@ -110,6 +120,15 @@ impl Sorter<'_> {
             }
             Err(error) if members.len() == 1 => return self.refuse(members[0].0, error),
             Err(error) if is_fatal(&error) => return Err(error),
+            // Trying the members one by one can take long, and here would change nothing.
+            Err(error)
+                if !is_weak
+                    && (self.tolerance == Tolerance::None || members.len() > Group::MAX_EVENTS) =>
+            {
+                return members
+                    .iter()
+                    .try_for_each(|&(entry, _)| self.refuse(entry, error.clone()));
+            }
             Err(error) => error,
         };
         let mut countable = Vec::new();

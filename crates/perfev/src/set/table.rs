@@ -88,7 +88,7 @@ pub(super) mod tests {
     }
 
     /// Two seconds in which the first events had these readings.
-    pub(in crate::set) fn counts_of(events: &str, readings: &[Reading]) -> Counts {
+    pub(crate) fn counts_of(events: &str, readings: &[Reading]) -> Counts {
         let events: EventList = events.parse().unwrap();
         let outcomes = readings.iter().map(|&reading| Outcome::Read(reading, None));
         let outcomes = outcomes.chain([Outcome::WallClock]);

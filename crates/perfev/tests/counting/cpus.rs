@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use perfev::events::Software;
-use perfev::{Builder, CpuSet, ErrorKind, Group, Target};
+use perfev::{Builder, Caveat, CounterSet, CpuSet, ErrorKind, Group, Target};
 use perfev_testkit::{Cgroup, allowed_cpus, pin_to_cpu, require};
 
 use crate::support::{assert_about, faults, touch, waiting_child};
@@ -156,6 +156,43 @@ fn counts_survive_a_cpu_going_offline() {
         (remaining.unwrap(), offline.unwrap_err().kind()),
         (1, ErrorKind::TargetNotFound)
     );
+}
+
+#[test]
+fn a_cpu_that_comes_back_is_counted_or_has_a_caveat() {
+    require!(SystemWide, TwoCpus, ChangeSysctl);
+    let open = |target| faults().target(target).enabled(true).build().unwrap();
+    pin_to_cpu(0);
+    let mut set = CounterSet::open(&"page-faults".parse().unwrap(), &Target::system()).unwrap();
+    set.enable().unwrap();
+    let [system, first, task] = [
+        Target::system(),
+        Target::system().on([0]),
+        Target::this_thread().on([0, 1]),
+    ]
+    .map(open);
+    assert_eq!(system.caveats(), []);
+
+    let switch = "/sys/devices/system/cpu/cpu1/online";
+    std::fs::write(switch, "0").unwrap();
+    let (while_offline, late) = (system.caveats(), faults().any_pid().build());
+    std::fs::write(switch, "1").unwrap();
+    let start = system.read().unwrap();
+    touch_on_two_cpus([0, 1]);
+
+    assert_about(task.read().unwrap(), 4000);
+    // The kernel does not restart it on the second CPU.
+    assert_about(system.read().unwrap() - start, 1000);
+    let of_set = set.read().unwrap().caveats().to_vec();
+    for caveats in [
+        while_offline,
+        system.caveats(),
+        late.unwrap().caveats(),
+        of_set,
+    ] {
+        assert_eq!(caveats, [Caveat::CpusChanged]);
+    }
+    assert_eq!([first.caveats(), task.caveats()], [[], []]);
 }
 
 #[test]

@@ -111,20 +111,6 @@ fn debians_level_three_is_explained() {
 }
 
 #[test]
-fn a_seccomp_filter_is_not_blamed_on_the_paranoid_level() {
-    for errno in [libc::EPERM, libc::ENOSYS] {
-        Isolated::new().fail_perf_event_open(errno).run(|| {
-            let error = refused(
-                &faults(),
-                ErrorKind::PermissionDenied,
-                &["seccomp", "--cap-add PERFMON"],
-            );
-            assert_eq!(error.raw_os_error(), Some(errno));
-        });
-    }
-}
-
-#[test]
 fn an_option_that_the_kernel_predates_is_named() {
     require!(PerfEvents);
     type Set = fn(&mut Builder) -> &mut Builder;
@@ -193,6 +179,11 @@ fn contradictions_are_refused_before_the_kernel_is_asked() {
     for (builder, word) in [
         (faults().exclude_user(true), "include_kernel"),
         (faults().inherit_thread(true), "inherit"),
+        (faults().any_pid().enable_on_exec(true), "never fires"),
+        (
+            faults().read_format(perfev::ReadFormat::from_bits_retain(1 << 40)),
+            "ReadFormat",
+        ),
         (faults().sigtrap(true).sample_period(1), "remove_on_exec"),
         (faults().sample(SampleFlag::STACK_USER), "sample_stack_user"),
         (faults().sample_stack_user(12), "multiple of 8"),

@@ -151,6 +151,51 @@ fn an_inheriting_group_takes_members_after_a_thread_was_born_but_not_once_enable
 }
 
 #[test]
+fn a_disabled_member_stays_so_when_its_group_opens_afresh() {
+    require!(PerfEvents);
+    let mut group = Group::builder().inherit(true).build_group().unwrap();
+    let mut first = group.add(&faults()).unwrap();
+    first.disable().unwrap();
+    let second = group.add(&faults()).unwrap();
+    group.enable().unwrap();
+    touch(300);
+    assert_eq!(first.read().unwrap(), 0);
+    assert_about(second.read().unwrap(), 300);
+}
+
+#[test]
+fn a_group_that_was_enabled_some_other_way_does_not_lose_its_counts() {
+    require!(PerfEvents);
+    let mut group = Group::builder().inherit(true).build_group().unwrap();
+    let first = group.add(&faults()).unwrap();
+    perfev::enable_owned_events().unwrap();
+    touch(300);
+    assert_eq!(
+        group.add(&faults()).unwrap_err().kind(),
+        ErrorKind::InvalidInput
+    );
+    assert_about(first.read().unwrap(), 300);
+}
+
+#[test]
+fn members_end_at_exec_with_their_leader() {
+    require!(PerfEvents, KernelHas(perfev_testkit::Feature::RemoveOnExec));
+    isolated(|| {
+        let mut group = Group::builder()
+            .inherit(true)
+            .remove_on_exec(true)
+            .build_group()
+            .unwrap();
+        let member = group.add(&faults()).unwrap();
+        group.enable().unwrap();
+        let mut child = waiting_child(5000);
+        group.read().unwrap();
+        child.wait().unwrap();
+        assert!(group.read().unwrap()[&member] < 1000);
+    });
+}
+
+#[test]
 fn an_inheriting_group_reads_while_its_threads_come_and_go() {
     require!(PerfEvents);
     let mut group = Group::builder().inherit(true).build_group().unwrap();
@@ -194,6 +239,7 @@ fn a_member_cannot_differ_in_what_the_leader_decides() {
         faults().inherit(true),
         faults().target(Target::this_process()),
         faults().enable_on_exec(true),
+        faults().remove_on_exec(true),
     ] {
         assert_eq!(
             group.add(member).unwrap_err().kind(),

@@ -201,6 +201,20 @@ fn a_starved_group_never_ran() {
 }
 
 #[test]
+fn many_switches_do_not_hide_that_a_later_run_was_starved() {
+    require!(ExactInstructions);
+    let mut counter = instructions().one_cpu(0).build().unwrap();
+    let mut run = || {
+        counter.reset().and_then(|()| counter.enable()).unwrap();
+        instruction_loop(1000);
+        counter.disable().and_then(|()| counter.read())
+    };
+    (0..200).for_each(|_| assert!(run().unwrap() > 2000));
+    let _hogs = hogs();
+    assert_eq!(run().unwrap_err().kind(), ErrorKind::NeverRan);
+}
+
+#[test]
 fn a_pinned_event_without_room_says_so_and_recovers() {
     require!(ExactInstructions);
     let hogs = hogs();

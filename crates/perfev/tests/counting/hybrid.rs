@@ -93,3 +93,18 @@ fn a_raw_code_counts_on_both_kinds_on_any_kernel() {
     two_million_then_six();
     assert_millions(counter.reading().unwrap(), 8);
 }
+
+#[test]
+fn a_count_stays_exact_whichever_kind_enables_and_whichever_reads() {
+    require!(HybridWithExtendedTypes, ChangeSysctl);
+    for [enabling, reading] in [[0, 1], [1, 0]] {
+        pin_to_cpu(enabling);
+        let counter = Builder::new(Hardware::INSTRUCTIONS)
+            .enabled(true)
+            .build()
+            .unwrap();
+        pin_to_cpu(reading);
+        instruction_loop(1_000_000);
+        assert_millions(counter.reading().unwrap(), 2);
+    }
+}

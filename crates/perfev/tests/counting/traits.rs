@@ -27,6 +27,17 @@ fn handles_cross_threads_and_errors_are_one_word() {
         EventDescriptor,
         sample::Stopper,
     )>();
-    unwind_safe::<(Builder, Counter, Group, Snapshot, Error)>();
+    shareable::<(CpuSet, CpuSetIter<'_>, GroupEntry, budget::Budget)>();
+    unwind_safe::<(
+        Builder,
+        Target,
+        Counter,
+        Group,
+        GroupData<'_>,
+        Snapshot,
+        Error,
+    )>();
+    unwind_safe::<(CounterSet, Counts, CpuSet, EventDescriptor, doctor::Report)>();
+    unwind_safe::<(budget::Budget, future::Meter, future::PollCounts)>();
     assert_eq!(size_of::<Result<()>>(), size_of::<usize>());
 }

@@ -91,6 +91,18 @@ fn a_fault_of_the_target_is_not_blamed_on_the_events() {
 }
 
 #[test]
+fn errors_name_an_event_as_it_was_typed() {
+    require!(PerfEvents);
+    let error = CounterSet::open(&list("{Faults,cs:u}"), &Target::this_thread()).unwrap_err();
+    assert_eq!(
+        (error.event(), error.target()),
+        (Some("cs:u"), Some("this thread"))
+    );
+    let error = CounterSet::open(&list("Faults"), &Target::process(1 << 30)).unwrap_err();
+    assert_eq!(error.event(), Some("Faults"));
+}
+
+#[test]
 fn an_empty_list_is_refused() {
     let error = CounterSet::open(&EventList::new(), &Target::this_thread()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::InvalidInput);

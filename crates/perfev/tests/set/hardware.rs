@@ -64,4 +64,8 @@ fn starved_events_are_not_counted_while_the_others_are() {
         ]
     );
     assert_eq!(counts.to_string().matches("<not counted>").count(), 2);
+
+    let mut pinned = available("instructions:D");
+    pinned.enable().unwrap();
+    assert_eq!(pinned.read().unwrap().per_thread().unwrap().len(), 1);
 }

@@ -186,7 +186,7 @@ fn counts_serialise_with_null_for_a_missing_value() {
         assert_eq!(faults["reading"]["count"], 25);
         assert_eq!(faults["reading"]["accuracy"], "exact");
         assert!(missing["value"].is_null() && missing["reading"].is_null());
-        assert_eq!(missing["error"]["kind"], "UnsupportedEvent");
+        assert_eq!(missing["error"]["kind"], "unsupported_event");
 
         let starved = serde_json::to_value(perfev::Reading::new(0, 9, 0)).unwrap();
         assert!(starved["count"].is_null() && starved["accuracy"] == "never_ran");
