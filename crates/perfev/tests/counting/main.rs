@@ -11,5 +11,6 @@ mod groups;
 mod hardware;
 mod hybrid;
 mod snapshots;
+mod stress;
 mod support;
 mod traits;
