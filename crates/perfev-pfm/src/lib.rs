@@ -15,6 +15,10 @@
 //! `LIBPFM_ENCODE_INACTIVE=1` in the environment it also encodes those of others, given as
 //! `spr::NAME`.
 //!
+//! Any thread may call this crate, which holds a lock while it is in libpfm4. Other code in the
+//! process that uses libpfm4 shares its global state but not that lock, so it must neither run at the
+//! same time nor call `pfm_terminate`.
+//!
 //! This crate knows nothing but names: it opens no event.
 
 mod library;
@@ -22,7 +26,7 @@ mod library;
 use perfev::events::{Dynamic, Event, EventList, ParseEventError};
 use perfev::{Attr, Builder, Result};
 
-use crate::library::{Encoded, Libpfm};
+use crate::library::{Encoded, Libpfm, SEPARATORS};
 
 const PERF_TYPE_RAW: u32 = 4;
 
@@ -101,7 +105,7 @@ fn on_pmu(pmu: &str, attr: &Attr) -> Option<Event> {
 fn apply_modifiers(name: &str, Encoded { attr, cpu, .. }: &Encoded, builder: &mut Builder) {
     let names = |modifiers: &[&str]| {
         let mut keys = name
-            .split([':', '.'])
+            .split(SEPARATORS)
             .skip(1)
             .filter_map(|part| part.split('=').next());
         keys.any(|key| {

@@ -17,6 +17,12 @@ const SUCCESS: c_int = 0;
 const ERR_NOT_SUPPORTED: c_int = -1;
 const ERR_NOT_FOUND: c_int = -4;
 
+/// What comes before each unit mask or modifier.
+pub(crate) const SEPARATORS: [char; 2] = [':', '.'];
+/// libpfm collects an event's attributes in an array of 64 on its stack, and overflows that with
+/// unit masks. The rest is for those that it adds itself, at most 5 in its tables of 4.13.
+const MAX_ATTRIBUTES: usize = 48;
+
 /// `pfm_perf_encode_arg_t`. In this struct and in [`Info`], a `size` of 0 asks for the first
 /// version of the layout.
 #[repr(C)]
@@ -67,6 +73,40 @@ impl<Start: Default> Info<Start> {
             start: Start::default(),
             rest: [0; 16],
         }
+    }
+}
+
+/// A unit mask or a modifier.
+struct Attribute {
+    name: String,
+    /// The attributes that libpfm puts in its place. Usually there are none.
+    stands_for: String,
+    is_unit_mask: bool,
+}
+
+/// Whether `list`, together with all that its aliases stand for, is short enough for libpfm.
+fn fits(list: &str, known: &[Attribute]) -> bool {
+    let (mut lists, mut count) = (vec![list], 0);
+    while let Some(list) = lists.pop() {
+        for name in list.split(SEPARATORS) {
+            count += 1;
+            if count > MAX_ATTRIBUTES {
+                return false;
+            }
+            let attribute = known.iter().find(|a| a.name.eq_ignore_ascii_case(name));
+            let stands_for = attribute.map(|attribute| &*attribute.stands_for);
+            lists.extend(stands_for.filter(|list| !list.is_empty()));
+        }
+    }
+    true
+}
+
+/// The event with its PMU, and the list of attributes, divided as libpfm does.
+fn split(name: &str) -> (&str, &str) {
+    let start = name.find("::").map_or(0, |at| at + 2);
+    match name[start..].find(SEPARATORS) {
+        Some(at) => (&name[..start + at], &name[start + at + 1..]),
+        None => (name, ""),
     }
 }
 
@@ -139,7 +179,16 @@ impl Libpfm {
         let Ok(text) = CString::new(name) else {
             return Ok(None);
         };
+        let (event, list) = split(name);
+        let known = self.attributes(event);
+        if !fits(list, &known) {
+            let cause =
+                format!("it stands for more than {MAX_ATTRIBUTES} unit masks and modifiers");
+            return Err(Error::new(ErrorKind::InvalidInput, cause).with_hint("give each only once"));
+        }
         let mut attr = Room([0; 1024]);
+        // The attr's `size`. At 0, libpfm would return nothing from `config2` on.
+        attr.0[4..8].copy_from_slice(&(size_of::<Room>() as u32).to_ne_bytes());
         let mut argument = EncodeArgument {
             attr: (&raw mut attr).cast(),
             full_name: ptr::null_mut(),
@@ -149,7 +198,8 @@ impl Libpfm {
             flags: 0,
             padding: 0,
         };
-        // SAFETY: the string ends in NUL, and `argument` points only to `attr`, which is large enough.
+        // SAFETY: the string ends in NUL and its attributes fit libpfm's array. `argument` points
+        // only to `attr`, which is as large as it says.
         let status = unsafe {
             (self.encode)(
                 text.as_ptr(),
@@ -169,7 +219,8 @@ impl Libpfm {
             ERR_NOT_SUPPORTED => Err(no_pmu()),
             _ => {
                 let cause = format!("libpfm4 says: {}", self.describe(status));
-                let hint = match &self.unit_masks(name)[..] {
+                let masks = known.iter().filter(|attribute| attribute.is_unit_mask);
+                let hint = match &masks.map(|mask| &*mask.name).collect::<Vec<_>>()[..] {
                     [] => "check what follows the event's name".to_owned(),
                     masks => format!("its unit masks are {}", masks.join(", ")),
                 };
@@ -188,16 +239,12 @@ impl Libpfm {
         is_known && pmu.start.kind == PMU_TYPE_UNCORE
     }
 
-    /// Those of the event that `name` starts with.
-    fn unit_masks(&mut self, name: &str) -> Vec<String> {
-        let start = name.find("::").map_or(0, |at| at + 2);
-        let end = name[start..]
-            .find([':', '.'])
-            .map_or(name.len(), |at| start + at);
-        let event = CString::new(&name[..end]).unwrap_or_default();
-        // SAFETY: the string ends in NUL.
+    /// The unit masks and modifiers that `event`, a name without any, can have.
+    fn attributes(&mut self, event: &str) -> Vec<Attribute> {
+        let event = CString::new(event).unwrap_or_default();
+        // SAFETY: the string ends in NUL, and has no attributes to overflow libpfm's array.
         let index = unsafe { (self.find_event)(event.as_ptr()) };
-        let mut masks = Vec::new();
+        let mut attributes = Vec::new();
         for number in (0..).take_while(|_| index >= 0) {
             let mut info = Info::new();
             // SAFETY: the struct is zeroed and large enough, and libpfm checks the numbers.
@@ -206,12 +253,16 @@ impl Libpfm {
             {
                 break;
             }
-            if info.start.class == ATTR_UMASK {
-                // SAFETY: it is a constant string of the library's.
-                masks.push(unsafe { text(info.start.name) });
-            }
+            // SAFETY: each is null or a string that the library keeps.
+            let (name, stands_for) =
+                unsafe { (text(info.start.name), text(info.start.equivalent)) };
+            attributes.push(Attribute {
+                name,
+                stands_for,
+                is_unit_mask: info.start.class == ATTR_UMASK,
+            });
         }
-        masks
+        attributes
     }
 
     fn describe(&self, status: c_int) -> String {

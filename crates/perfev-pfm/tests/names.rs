@@ -61,6 +61,14 @@ fn a_name_that_nobody_knows_gets_perfev_s_suggestion() {
     assert!(perfev_pfm::resolve("cycles\0").unwrap().is_none());
 }
 
+#[test]
+fn more_unit_masks_than_libpfm_has_room_for_are_refused() {
+    require!(LIBPFM);
+    let name = format!("PERF_COUNT_HW_CACHE_L1D{}", ":READ".repeat(200));
+    let error = perfev_pfm::resolve(&name).unwrap_err();
+    assert_eq!(error.kind(), perfev::ErrorKind::InvalidInput);
+}
+
 /// libpfm4 is built with the tables of one architecture.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
@@ -168,6 +176,20 @@ mod x86 {
                 );
                 assert!(error.hint().unwrap().contains("L3_MISS"), "{error}");
             }
+        });
+    }
+
+    /// Each `ANY_REQUEST` stands for 13 unit masks.
+    #[test]
+    fn aliases_count_as_the_unit_masks_that_they_stand_for() {
+        require!(LIBPFM);
+        with_every_cpu(|| {
+            let resolve = |times| {
+                let masks = ".any_request".repeat(times);
+                perfev_pfm::resolve(&format!("snb::OFFCORE_RESPONSE_0:ANY_RESPONSE{masks}"))
+            };
+            assert!(resolve(1).unwrap().is_some());
+            assert_eq!(resolve(20).unwrap_err().kind(), ErrorKind::InvalidInput);
         });
     }
 
