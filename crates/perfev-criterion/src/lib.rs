@@ -41,7 +41,19 @@ use perfev::{Builder, Counter, Error, ErrorKind, Result};
 /// counter adds a few dozen instructions to each batch, which shows only with
 /// `BatchSize::PerIteration`.
 ///
-/// It watches the thread that made it, and so cannot move to another:
+/// ```
+/// use criterion::measurement::Measurement;
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let faults = perfev_criterion::EventCount::new("page-faults")?;
+/// faults.start();
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// let count = faults.end(());
+/// assert!(std::thread::spawn(move || count > 0).join().unwrap());
+/// # Ok::<(), perfev::Error>(())
+/// ```
+///
+/// It watches the thread that made it, and so, unlike its counts, cannot move to another:
 ///
 /// ```compile_fail,E0277
 /// fn send(measurement: perfev_criterion::EventCount) {

@@ -23,6 +23,9 @@
 //! - A run of bitfields is one integer, which [`bits`] takes apart in either byte order.
 //! - Reserved members are private and structs are `#[non_exhaustive]`, since the kernel extends
 //!   them. Start from `Default`, which is all zeroes. No struct has implicit padding.
+//!
+//! What describes the header as a whole grows with it in later releases: the sizes of structs, the
+//! `ALL` tables, [`HEADER_RELEASE`], [`HEADER_SHA256`] and limits such as [`PERF_SAMPLE_MAX`].
 
 #![no_std]
 #![forbid(unsafe_code)]
