@@ -56,9 +56,10 @@ impl Attr {
     }
 
     /// The struct as the kernel reads it, except that it never holds the probe string's address.
+    /// It gets longer as releases learn new fields.
     #[must_use]
     pub fn as_bytes(&self) -> &[u8] {
-        // SAFETY: the struct consists of integers and has no padding.
+        // SAFETY: the struct consists of integers and has no padding, which a test below checks.
         unsafe { slice::from_raw_parts((&raw const self.raw).cast(), SIZE) }
     }
 
@@ -273,5 +274,29 @@ impl fmt::Debug for Attr {
             out.field("probe", probe);
         }
         out.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `Hash` is derived, so it visits every member and no padding.
+    #[test]
+    fn the_kernels_struct_has_no_padding() {
+        struct CountBytes(usize);
+        impl Hasher for CountBytes {
+            fn write(&mut self, bytes: &[u8]) {
+                self.0 += bytes.len();
+            }
+
+            fn finish(&self) -> u64 {
+                self.0 as u64
+            }
+        }
+
+        let mut members = CountBytes(0);
+        perf_event_attr::ZEROED.hash(&mut members);
+        assert_eq!(members.finish(), SIZE as u64);
     }
 }

@@ -5,10 +5,11 @@ use std::{io, ptr};
 
 use perfev_sys::{PERF_IOC_FLAG_GROUP, ioctl, perf_event_attr};
 
-use crate::{Attr, OpenError, OpenStep, Scope, os};
+use crate::{Attr, OpenError, OpenStep, Scope, os, sample_size};
 
 /// Which events an ioctl acts on. Inherited copies are always included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Reach {
     /// This event. A leader that is switched on or off takes its enabled members with it.
     Event,
@@ -18,32 +19,93 @@ pub enum Reach {
 
 /// One open event. It is closed on `exec` and on drop.
 ///
-/// Every method fails with the kernel's errno, which `man 2 perf_event_open` explains.
+/// ```
+/// use perfev_core::{Attr, Descriptor, Scope};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_TASK_CLOCK);
+/// attr.set_exclude_kernel(true).set_read_format(perfev_sys::PERF_FORMAT_ID);
+/// let clock = Descriptor::open(&attr, Scope::this_thread(), None)?;
+///
+/// let mut words = [0; 2];
+/// assert_eq!(clock.read(&mut words)?, 2);
+/// assert_eq!(words[1], clock.id()?);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// It gives up its file descriptor:
+///
+/// ```
+/// # #[cfg(unix)]
+/// fn convert(event: perfev_core::Descriptor) -> std::os::fd::OwnedFd {
+///     event.into()
+/// }
+/// ```
+///
+/// It cannot be made from one, since on another kind of file the same ioctl numbers could write
+/// anywhere:
+///
+/// ```compile_fail,E0277
+/// fn convert(fd: std::os::fd::OwnedFd) -> perfev_core::Descriptor {
+///     fd.into()
+/// }
+/// ```
+///
+/// # Errors
+///
+/// Every method fails with the kernel's errno, which `man 2 perf_event_open` explains. The few
+/// refusals of this crate's own have none, and are [`InvalidInput`](io::ErrorKind::InvalidInput).
 #[derive(Debug)]
-pub struct Descriptor(pub(crate) os::Fd);
+pub struct Descriptor {
+    pub(crate) fd: os::Fd,
+    /// Whether a [`UserPage`](crate::UserPage) reads its control page.
+    pub(crate) has_user_page: bool,
+}
 
 impl Descriptor {
     /// Opens an event, as a member of `leader`'s group if one is given.
     ///
     /// To receive its records, open it as a [`Ring`](crate::Ring) instead, or send them to one
     /// with [`set_output`](Self::set_output).
+    ///
+    /// # Errors
+    ///
+    /// The kernel's. Also refused are samples that the kernel would write past their place in a
+    /// ring: those with `STACK_USER` and a size of 0, and those that could exceed 64 KiB. That takes
+    /// thousands of frames, or a very large `sample_stack_user` beside `REGS_INTR` or `AUX`. If only
+    /// the system's default for `sample_max_stack` is too deep, the event gets the depth that fits.
     pub fn open(attr: &Attr, scope: Scope<'_>, leader: Option<&Self>) -> Result<Self, OpenError> {
         let mut raw = attr.for_kernel();
-        os::open(&mut raw, scope, leader.map(|leader| &leader.0))
-            .map(Self)
-            .map_err(|cause| {
-                let rewritten = raw.size as usize != size_of::<perf_event_attr>();
-                OpenError::new(OpenStep::Open, cause)
-                    .with_kernel_attr_size(rewritten.then_some(raw.size))
-            })
+        let max_stack = sample_size::checked_max_stack(attr, os::default_max_stack);
+        raw.sample_max_stack = max_stack.unwrap_or(raw.sample_max_stack);
+        let fd = os::open(&mut raw, scope, leader.map(|leader| &leader.fd)).map_err(|cause| {
+            let rewritten = raw.size as usize != size_of::<perf_event_attr>();
+            OpenError::new(OpenStep::Open, cause)
+                .with_kernel_attr_size(rewritten.then_some(raw.size))
+        })?;
+        // The kernel's own refusals come first. Without a ring, the event has written nothing.
+        max_stack.map_err(|why| OpenError::invalid(OpenStep::Open, why))?;
+        Ok(Self::own(fd))
+    }
+
+    pub(crate) fn own(fd: os::Fd) -> Self {
+        Self {
+            fd,
+            has_user_page: false,
+        }
     }
 
     /// Reads the words that `read_format` asks for, and returns how many there are.
     ///
-    /// None means that a pinned event could not be scheduled. Too small a buffer gives `ENOSPC`.
+    /// There are 0 if the event is pinned and could not be scheduled.
+    ///
+    /// # Errors
+    ///
+    /// `ENOSPC` if the buffer is too small, and `ECHILD` if a child inherited the group before it
+    /// was complete.
     #[inline]
     pub fn read(&self, words: &mut [u64]) -> io::Result<usize> {
-        os::read(&self.0, words).map(|bytes| bytes / size_of::<u64>())
+        os::read(&self.fd, words).map(|bytes| bytes / size_of::<u64>())
     }
 
     /// Starts counting. It also retries a pinned event that could not be scheduled.
@@ -64,13 +126,14 @@ impl Descriptor {
     }
 
     /// Enables a sampling event for that many more overflows, after which it disables itself.
+    ///
+    /// # Errors
+    ///
+    /// If `overflows` is 0 or above `i32::MAX`; `EINVAL` if the event inherits or does not sample.
     pub fn refresh(&self, overflows: u32) -> io::Result<()> {
-        // The kernel reads a signed number.
-        if i32::try_from(overflows).is_err() {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidInput,
-                "at most 2^31 - 1 overflows",
-            ));
+        // The kernel reads a signed number, and takes 0 to mean no limit.
+        if !matches!(i32::try_from(overflows), Ok(1..)) {
+            return Err(invalid("the number of overflows is from 1 to 2^31 - 1"));
         }
         self.command(ioctl::REFRESH, overflows as usize)
     }
@@ -78,12 +141,21 @@ impl Descriptor {
     /// Changes the period, or the frequency if the event has one. Inherited copies keep theirs.
     pub fn set_period(&self, mut period: u64) -> io::Result<()> {
         // SAFETY: the request reads one `u64`.
-        unsafe { os::ioctl(&self.0, ioctl::PERIOD, (&raw mut period).cast()) }
+        unsafe { os::ioctl(&self.fd, ioctl::PERIOD, (&raw mut period).cast()) }
     }
 
     /// Sends this event's records to the ring that `owner` has mapped, or to none.
+    ///
+    /// # Errors
+    ///
+    /// `EINVAL` if this event is mapped, if `owner` is not, or if they differ in CPU, clock or
+    /// direction. An `owner` that came with a [`UserPage`](crate::UserPage) is refused.
     pub fn set_output(&self, owner: Option<&Self>) -> io::Result<()> {
-        let fd = owner.map_or(-1, |owner| os::raw(&owner.0));
+        // This event would describe its own counter in that page, and reading it there could trap.
+        if owner.is_some_and(|owner| owner.has_user_page) {
+            return Err(invalid("the event of a UserPage has no ring; open a Ring"));
+        }
+        let fd = owner.map_or(-1, |owner| os::raw(&owner.fd));
         self.command(ioctl::SET_OUTPUT, fd as isize as usize)
     }
 
@@ -92,7 +164,7 @@ impl Descriptor {
         // SAFETY: the request reads a string up to its NUL.
         unsafe {
             os::ioctl(
-                &self.0,
+                &self.fd,
                 ioctl::SET_FILTER,
                 filter.as_ptr().cast_mut().cast(),
             )
@@ -103,7 +175,7 @@ impl Descriptor {
     pub fn id(&self) -> io::Result<u64> {
         let mut id = 0u64;
         // SAFETY: the request writes one `u64`.
-        unsafe { os::ioctl(&self.0, ioctl::ID, (&raw mut id).cast()) }?;
+        unsafe { os::ioctl(&self.fd, ioctl::ID, (&raw mut id).cast()) }?;
         Ok(id)
     }
 
@@ -126,7 +198,7 @@ impl Descriptor {
         let mut query = [0u32; 2 + CAPACITY];
         query[0] = CAPACITY as u32;
         // SAFETY: the request writes the count and at most `CAPACITY` ids.
-        unsafe { os::ioctl(&self.0, ioctl::QUERY_BPF, query.as_mut_ptr().cast()) }?;
+        unsafe { os::ioctl(&self.fd, ioctl::QUERY_BPF, query.as_mut_ptr().cast()) }?;
         Ok(query[2..].iter().take(query[1] as usize).copied().collect())
     }
 
@@ -136,15 +208,19 @@ impl Descriptor {
     pub fn modify_attributes(&self, attr: &Attr) -> io::Result<()> {
         let mut raw = attr.for_kernel();
         // SAFETY: the request reads `size` bytes, which is the struct's size, and writes `size`.
-        unsafe { os::ioctl(&self.0, ioctl::MODIFY_ATTRIBUTES, (&raw mut raw).cast()) }
+        unsafe { os::ioctl(&self.fd, ioctl::MODIFY_ATTRIBUTES, (&raw mut raw).cast()) }
     }
 
     /// Sends one of the requests whose argument is an integer.
     #[inline]
     fn command(&self, request: u32, argument: usize) -> io::Result<()> {
         // SAFETY: no caller passes a request that takes an address.
-        unsafe { os::ioctl(&self.0, request, ptr::without_provenance_mut(argument)) }
+        unsafe { os::ioctl(&self.fd, request, ptr::without_provenance_mut(argument)) }
     }
+}
+
+fn invalid(why: &'static str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why)
 }
 
 impl Reach {
@@ -158,42 +234,47 @@ impl Reach {
 }
 
 /// Enables every event that the calling thread opened, whatever it watches.
+///
+/// # Errors
+///
+/// Outside Linux, and where a sandbox denies `prctl`.
 pub fn enable_owned_events() -> io::Result<()> {
     os::switch_owned_events(true)
 }
 
 /// Disables every event that the calling thread opened, whatever it watches.
+///
+/// # Errors
+///
+/// As for [`enable_owned_events`].
 pub fn disable_owned_events() -> io::Result<()> {
     os::switch_owned_events(false)
 }
 
-// There is no conversion from a descriptor: on any other kind of file, the same ioctl numbers
-// could write anywhere.
-
 #[cfg(unix)]
 impl AsFd for Descriptor {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
 #[cfg(unix)]
 impl AsRawFd for Descriptor {
     fn as_raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.fd.as_raw_fd()
     }
 }
 
 #[cfg(unix)]
 impl IntoRawFd for Descriptor {
     fn into_raw_fd(self) -> RawFd {
-        self.0.into_raw_fd()
+        self.fd.into_raw_fd()
     }
 }
 
 #[cfg(unix)]
 impl From<Descriptor> for OwnedFd {
     fn from(descriptor: Descriptor) -> Self {
-        descriptor.0
+        descriptor.fd
     }
 }

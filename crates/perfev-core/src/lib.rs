@@ -26,7 +26,15 @@
 //! # After `fork`
 //!
 //! A forked child inherits descriptors but not perf mappings. Whoever calls the unsafe `fork` must
-//! not use a [`Ring`], [`OverwriteRing`] or [`UserPage`] in the child. Dropping them there is fine.
+//! not use a [`Ring`], [`OverwriteRing`] or [`UserPage`] in the child. Dropping them there is fine;
+//! dropping a [`Batch`] or a [`HeldChild`] is not.
+//!
+//! # What an event can do to its target
+//!
+//! Like writing to `/proc/self/mem`, two kinds of event are beyond what Rust can check. A uprobe,
+//! which needs privileges, rewrites the code at its offset and increments the memory at its
+//! `ref_ctr_offset`, whether or not an instruction or a counter is there. An event with `sigtrap`
+//! ends a target that has no handler for `SIGTRAP`.
 
 mod attr;
 mod error;
@@ -36,6 +44,7 @@ mod os;
 mod overwrite;
 mod poll;
 mod ring;
+mod sample_size;
 mod scope;
 mod spawn;
 mod user_page;

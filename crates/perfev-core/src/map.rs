@@ -16,6 +16,13 @@ pub fn page_size() -> usize {
 }
 
 /// The size of a ring or an AUX area: a power of two of pages.
+///
+/// ```
+/// use perfev_core::{RingSize, page_size};
+///
+/// assert_eq!(RingSize::at_least(3 * page_size()).unwrap().bytes(), 4 * page_size());
+/// assert_eq!(RingSize::at_least(usize::MAX), None);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RingSize(usize);
 
@@ -68,7 +75,7 @@ impl Mapping {
         } else {
             OpenStep::MapAux
         };
-        os::map(&descriptor.0, offset, len, access)
+        os::map(&descriptor.fd, offset, len, access)
             .map(Self::own)
             .map_err(|cause| OpenError::new(step, cause))
     }
@@ -88,6 +95,20 @@ impl Mapping {
         let fd = file.into();
         let map = || Self::own(os::map(&fd, 0, len, Access::ReadWrite).unwrap());
         (map(), map())
+    }
+
+    /// A second handle to the same addresses, where a race detector sees both sides' accesses.
+    ///
+    /// # Safety
+    ///
+    /// It is not used after `self` is dropped.
+    #[cfg(all(test, target_os = "linux"))]
+    pub(crate) unsafe fn alias(&self) -> Self {
+        Self {
+            // SAFETY: the copy is never unmapped, since no process has id 0.
+            map: unsafe { std::ptr::read(&self.map) },
+            process: 0,
+        }
     }
 
     #[inline]

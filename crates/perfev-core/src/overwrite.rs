@@ -14,6 +14,22 @@ const LOST_RECORD: usize = 72;
 /// An event with a ring that always holds its latest records.
 ///
 /// The kernel may write anywhere in it at any time, so it never lends its memory.
+///
+/// ```
+/// use perfev_core::{Attr, OverwriteRing, RingSize, Scope};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// attr.set_exclude_kernel(true).set_sample_period(1).set_write_backward(true);
+/// let size = RingSize::at_least(4096).unwrap();
+/// let mut ring = OverwriteRing::open(&attr, Scope::this_thread(), None, size)?;
+///
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// let mut latest = Vec::new();
+/// ring.snapshot(&mut latest)?;
+/// assert!((1..=size.bytes()).contains(&latest.len()));
+/// # Ok::<(), std::io::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct OverwriteRing {
     descriptor: Arc<Descriptor>,
@@ -62,8 +78,10 @@ impl OverwriteRing {
 
     /// Replaces `out` with the whole records in the ring, newest first. The ring keeps them.
     ///
-    /// Output is paused during the copy, and records that arrive meanwhile count as lost. The
-    /// pause does not wait for a write in progress. Such a write destroys the oldest records, so
+    /// Output is paused during the copy, and resumed even if it was paused before. Records that
+    /// arrive meanwhile count as lost.
+    ///
+    /// The pause does not wait for a write in progress. Such a write destroys the oldest records, so
     /// in a full ring those are left out. One that outlasts the copy and is larger than any before
     /// it, or than a quarter of the ring, can reach further; so decode the result as untrusted input.
     ///

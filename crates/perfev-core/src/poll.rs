@@ -25,7 +25,28 @@ pub enum Readiness {
     Failed,
 }
 
-/// Waits for any of several events. Its own descriptor is readable when a wait would not block.
+/// Waits for any of several events.
+///
+/// ```
+/// use perfev_core::{Attr, Poller, Readiness, Ring, RingSize, Scope};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// attr.set_exclude_kernel(true).set_sample_period(1).set_wakeup_events(1);
+/// let ring = Ring::open(&attr, Scope::this_thread(), None, RingSize::at_least(1).unwrap())?;
+/// let poller = Poller::new()?;
+/// poller.add(ring.descriptor(), 7)?;
+///
+/// std::hint::black_box(vec![1u8; 1 << 20]);
+/// let mut reports = Vec::new();
+/// poller.wait(None, |token, readiness| reports.push((token, readiness)))?;
+/// assert_eq!(reports, [(7, Readiness::Readable)]);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// Its own descriptor can join another event loop. The kernel gives each wake-up to the first poll
+/// that sees it, so when that descriptor is readable, read every ring: a wait may no longer say
+/// which was [`Readable`](Readiness::Readable).
 #[derive(Debug)]
 pub struct Poller {
     epoll: os::Fd,
@@ -34,6 +55,10 @@ pub struct Poller {
 
 impl Poller {
     /// A poller that watches nothing yet. It takes two descriptors.
+    ///
+    /// # Errors
+    ///
+    /// `EMFILE` at the limit of descriptors.
     pub fn new() -> io::Result<Self> {
         let (epoll, wake) = (os::epoll_create()?, os::eventfd_create()?);
         os::epoll_watch(&epoll, &wake, Some(STOP))?;
@@ -45,13 +70,21 @@ impl Poller {
     }
 
     /// Watches an event, which [`wait`](Self::wait) will report under `token`.
+    ///
+    /// # Errors
+    ///
+    /// `EEXIST` if it is watched already.
     pub fn add(&self, event: &Descriptor, token: u32) -> io::Result<()> {
-        os::epoll_watch(&self.epoll, &event.0, Some(token.into()))
+        os::epoll_watch(&self.epoll, &event.fd, Some(token.into()))
     }
 
     /// Stops watching an event. One that has hung up ends every wait until it is removed.
+    ///
+    /// # Errors
+    ///
+    /// `ENOENT` if it is not watched.
     pub fn remove(&self, event: &Descriptor) -> io::Result<()> {
-        os::epoll_watch(&self.epoll, &event.0, None)
+        os::epoll_watch(&self.epoll, &event.fd, None)
     }
 
     /// The handle that ends this poller's waits; clone it for other threads.
@@ -62,6 +95,10 @@ impl Poller {
 
     /// Blocks until it can `report` some events, the poller is stopped or `timeout` has passed.
     /// A signal does not end the wait.
+    ///
+    /// # Errors
+    ///
+    /// Where a sandbox denies `epoll_wait`.
     pub fn wait(
         &self,
         timeout: Option<Duration>,

@@ -1,7 +1,7 @@
 //! The system calls, and their refusals on other operating systems.
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
-#[path = "linux.rs"]
+#[path = "linux/mod.rs"]
 mod calls;
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 #[path = "other.rs"]

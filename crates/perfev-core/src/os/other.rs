@@ -59,6 +59,10 @@ pub(crate) fn page_size() -> usize {
     4096
 }
 
+pub(crate) fn default_max_stack() -> Option<u32> {
+    None
+}
+
 pub(crate) fn thread_id() -> u32 {
     0
 }
@@ -100,6 +104,10 @@ impl Gate {
     pub(crate) fn open(&self) {}
 
     pub(crate) fn close(&self) {}
+}
+
+pub(crate) fn is_awake(_: u32) -> bool {
+    false
 }
 
 pub(crate) fn kill(_: u32) {}

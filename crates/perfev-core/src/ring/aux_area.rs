@@ -17,6 +17,11 @@ pub(super) struct AuxArea {
 /// The AUX area is tested against a simulated producer only, not on hardware.
 impl Ring {
     /// Like [`open`](Self::open), with an AUX area to drain with [`read_aux`](Self::read_aux).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`open`](Self::open), and `EOPNOTSUPP` from [`MapAux`](crate::OpenStep::MapAux) if
+    /// the event's PMU has no AUX area.
     pub fn open_with_aux(
         attr: &Attr,
         scope: Scope<'_>,
@@ -29,6 +34,10 @@ impl Ring {
 
     /// Like [`open`](Self::open), with an AUX area that the hardware overwrites for ever, to copy
     /// with [`snapshot_aux`](Self::snapshot_aux).
+    ///
+    /// # Errors
+    ///
+    /// As for [`open_with_aux`](Self::open_with_aux).
     pub fn open_with_aux_snapshots(
         attr: &Attr,
         scope: Scope<'_>,
@@ -61,6 +70,20 @@ impl Ring {
     ///
     /// `read` gets the position of the first byte, as AUX records give it, and the bytes in two
     /// parts; the second is empty unless they cross the area's end.
+    ///
+    /// ```
+    /// fn copy(ring: &mut perfev_core::Ring) -> Option<Vec<u8>> {
+    ///     ring.read_aux(|_, [first, _]| first.to_vec())
+    /// }
+    /// ```
+    ///
+    /// The bytes cannot leave the closure:
+    ///
+    /// ```compile_fail
+    /// fn keep(ring: &mut perfev_core::Ring) -> Option<&[u8]> {
+    ///     ring.read_aux(|_, [first, _]| first)
+    /// }
+    /// ```
     pub fn read_aux<T>(&mut self, read: impl FnOnce(u64, [&[u8]; 2]) -> T) -> Option<T> {
         let aux = self
             .aux

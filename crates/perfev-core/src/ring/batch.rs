@@ -18,13 +18,45 @@ pub(crate) fn record_size(bytes: &[u8]) -> Option<usize> {
 /// The records that some rings held at one moment.
 ///
 /// Dropping the batch frees the space of the records that were yielded; the others come again in
-/// the next batch. So a record cannot outlive its batch:
+/// the next batch.
+///
+/// ```
+/// fn first_length(ring: &mut perfev_core::Ring) -> usize {
+///     let mut batch = ring.batch();
+///     let record = batch.records().next().unwrap().unwrap();
+///     record.len()
+/// }
+/// ```
+///
+/// So a record cannot outlive its batch:
 ///
 /// ```compile_fail,E0505
 /// fn keep(ring: &mut perfev_core::Ring) -> usize {
 ///     let mut batch = ring.batch();
 ///     let record = batch.records().next().unwrap().unwrap();
 ///     drop(batch);
+///     record.len()
+/// }
+/// ```
+///
+/// Nor can it be kept across another call of `records`, which may reuse the memory of a copy:
+///
+/// ```compile_fail,E0499
+/// fn keep(ring: &mut perfev_core::Ring) -> usize {
+///     let mut batch = ring.batch();
+///     let record = batch.records().next().unwrap().unwrap();
+///     batch.records();
+///     record.len()
+/// }
+/// ```
+///
+/// And the ring has one batch at a time:
+///
+/// ```compile_fail,E0499
+/// fn keep(ring: &mut perfev_core::Ring) -> usize {
+///     let mut batch = ring.batch();
+///     let record = batch.records().next().unwrap().unwrap();
+///     drop(ring.batch());
 ///     record.len()
 /// }
 /// ```
@@ -61,6 +93,7 @@ impl Drop for Batch<'_> {
 /// The iterator of [`Batch::records`].
 ///
 /// Records are borrowed from the ring itself, except one that crosses its end, which is copied.
+#[must_use = "iterators are lazy"]
 pub struct Records<'b> {
     /// The current ring's unread bytes, up to its end.
     bytes: &'b [u8],
@@ -104,8 +137,9 @@ impl<'b> Records<'b> {
             if self.after_wrap.is_empty() {
                 let ring = self.rings.next()?;
                 // SAFETY: the kernel published everything below `head`, and writes nothing between
-                // its tail and there. Its tail is not past `position`, and moves only through
-                // `&mut Ring`, which stays borrowed for `'b`.
+                // its tail and there, since `Descriptor::open` refuses samples that would overrun
+                // their place. Its tail is not past `position`, and moves only through `&mut Ring`,
+                // which stays borrowed for `'b`.
                 (self.bytes, self.after_wrap) = unsafe {
                     ring.map
                         .area(ring.size.bytes())

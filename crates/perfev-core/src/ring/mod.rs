@@ -59,10 +59,12 @@ pub struct Ring {
 impl Ring {
     /// Opens an event and maps its ring.
     ///
+    /// Open it `disabled` to miss nothing: until the ring is mapped, records vanish uncounted.
+    ///
     /// # Errors
     ///
-    /// The kernel's, with `EPERM` from [`OpenStep::Map`] at the locked-memory limit. An attr with
-    /// `write_backward` is refused: that needs an [`OverwriteRing`](crate::OverwriteRing).
+    /// Those of [`Descriptor::open`], and `EPERM` from [`OpenStep::Map`] at the locked-memory limit.
+    /// An attr with `write_backward` is refused: that needs an [`OverwriteRing`](crate::OverwriteRing).
     pub fn open(
         attr: &Attr,
         scope: Scope<'_>,

@@ -1,6 +1,7 @@
 //! The ring and its AUX area against a simulated kernel.
 
 use std::collections::VecDeque;
+use std::thread;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -38,7 +39,11 @@ impl Kernel {
     fn start(bytes: usize, position: u64, mask: u64) -> (Self, Ring) {
         let size = RingSize::at_least(bytes).unwrap();
         let (ours, map) = Mapping::simulated(page_size() + size.bytes());
-        let mut ring = Ring::new(Descriptor(tempfile::tempfile().unwrap().into()), ours, size);
+        let mut ring = Ring::new(
+            Descriptor::own(tempfile::tempfile().unwrap().into()),
+            ours,
+            size,
+        );
         (ring.head, ring.position) = (position, position);
         ring.publish_tail();
         let kernel = Self {
@@ -57,7 +62,9 @@ impl Kernel {
     }
 
     fn write(&mut self, record: &[u8]) -> bool {
-        let used = self.head.wrapping_sub(self.map.peek(Word::DATA_TAIL)) as usize % self.size;
+        // SAFETY: the simulated mapping is writable and begins with the control page.
+        let tail = unsafe { self.map.word(Word::DATA_TAIL) }.load(Ordering::Acquire);
+        let used = self.head.wrapping_sub(tail) as usize % self.size;
         let fits = used + record.len() < self.size;
         if fits {
             self.map.area(self.size).produce(self.head, record);
@@ -145,6 +152,30 @@ proptest! {
         prop_assert_eq!(out, &trace[len.saturating_sub(page_size())..]);
         prop_assert_eq!(ring.read_aux(|_, _| ()), None);
     }
+}
+
+/// Under ThreadSanitizer, this fails if the ordering of the head or the tail is weakened.
+#[test]
+fn a_producer_on_another_thread_never_touches_what_the_reader_holds() {
+    let (mut kernel, mut ring) = Kernel::start(1, 0, u64::MAX);
+    // SAFETY: the scope below joins the producer before the ring is dropped.
+    kernel.map = unsafe { ring.map.alias() };
+    let records: Vec<_> = (0..500).map(|n| record(1 + n % 23, n)).collect();
+    let mut seen = Vec::new();
+    thread::scope(|scope| {
+        let producer = scope.spawn(|| {
+            for record in &records {
+                while !kernel.write(record) {
+                    thread::yield_now();
+                }
+            }
+        });
+        while !producer.is_finished() || ring.unread_bytes() > 0 {
+            seen.extend(ring.batch().records().flatten().map(<[u8]>::to_vec));
+            thread::yield_now();
+        }
+    });
+    assert_eq!(seen, records);
 }
 
 #[test]

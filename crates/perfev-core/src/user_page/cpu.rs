@@ -8,6 +8,13 @@ pub(super) struct ThisCpu;
 impl Cpu for ThisCpu {
     #[inline]
     unsafe fn counter(&self, number: u32) -> Option<u64> {
+        // Intel's top-down metrics are fractions packed into one register. The kernel turns them
+        // into counts, and restarts the slots counter as it does, so neither suits the protocol.
+        const METRICS: u32 = 1 << 29;
+        const SLOTS: u32 = 1 << 30 | 3;
+        if matches!(number, METRICS | SLOTS) {
+            return None;
+        }
         let (low, high): (u32, u32);
         // SAFETY: the caller vouches for the number; the instruction writes only its outputs.
         unsafe {

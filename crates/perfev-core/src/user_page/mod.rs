@@ -17,7 +17,19 @@ use crate::{Attr, Descriptor, OpenError, OpenStep, Scope, page_size};
 /// The control page of an event on the calling thread, which says how to read its counter with
 /// `rdpmc` on x86-64 or `mrs` on aarch64.
 ///
-/// Those instructions read the current CPU, so the page cannot leave its thread:
+/// ```
+/// use perfev_core::{Attr, UserPage};
+/// # perfev_testkit::require!(PerfEvents);
+///
+/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_TASK_CLOCK);
+/// let (page, event) = UserPage::open(attr.set_exclude_kernel(true), None)?;
+/// assert_eq!(page.count(), None); // A software event needs `event.read`.
+/// std::thread::spawn(move || event.read(&mut [0])).join().unwrap()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// Those instructions read the current CPU, so unlike its descriptor the page cannot be sent to
+/// another thread, or shared with one:
 ///
 /// ```compile_fail,E0277
 /// fn send(page: perfev_core::UserPage) {
@@ -25,9 +37,16 @@ use crate::{Attr, Descriptor, OpenError, OpenStep, Scope, page_size};
 /// }
 /// ```
 ///
+/// ```compile_fail,E0277
+/// fn share(page: &'static perfev_core::UserPage) {
+///     std::thread::spawn(move || page.count());
+/// }
+/// ```
+///
 /// On aarch64 the attr must ask for access, with bit 1 of `config1`. On a machine with several
 /// kinds of core, pin the thread to one kind: if it moves in mid-read, the counter may not exist
-/// there, and the process gets a fatal signal.
+/// there, and the process gets a fatal signal. So it does if an administrator withdraws the
+/// right to the instruction while the page is in use.
 #[derive(Debug)]
 pub struct UserPage {
     map: Mapping,
@@ -51,7 +70,7 @@ impl UserPage {
     ///
     /// # Errors
     ///
-    /// The kernel's. `inherit` is refused, since children's counts would be missing.
+    /// Those of [`Descriptor::open`]. `inherit` is refused: children's counts would be missing.
     pub fn open(attr: &Attr, leader: Option<&Descriptor>) -> Result<(Self, Descriptor), OpenError> {
         if attr.inherit() {
             return Err(OpenError::invalid(
@@ -59,7 +78,8 @@ impl UserPage {
                 "user-space reads cannot inherit",
             ));
         }
-        let descriptor = Descriptor::open(attr, Scope::this_thread(), leader)?;
+        let mut descriptor = Descriptor::open(attr, Scope::this_thread(), leader)?;
+        descriptor.has_user_page = true;
         let map = Mapping::new(&descriptor, 0, page_size(), Access::ReadOnly)?;
         Ok((
             Self {
@@ -73,7 +93,8 @@ impl UserPage {
     /// The count, and for how many nanoseconds the event was enabled but not on the PMU.
     ///
     /// `None` means that only `read(2)` can tell: the event is off the PMU at the moment, is no
-    /// hardware event, or this machine does not allow the instruction.
+    /// hardware event or one of Intel's top-down events, or this machine does not allow the
+    /// instruction.
     #[inline]
     #[must_use]
     pub fn count(&self) -> Option<(u64, u64)> {

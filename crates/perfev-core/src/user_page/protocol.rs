@@ -63,14 +63,18 @@ impl<'a> Page<'a> {
     #[inline]
     fn consistent<T>(self, read: impl Fn() -> Option<T>) -> Option<T> {
         // The kernel's `perf_event_update_userpage` changes a running event's page on the CPU
-        // that runs it, which is ours, so only the compiler could reorder these loads.
+        // that runs it, which is ours, so only the compiler could reorder these loads. The exception
+        // is a reset from another thread, during which the lock is odd.
         loop {
-            let lock = load!(self, lock);
+            let lock = load!(self, lock) & !1;
             compiler_fence(Ordering::SeqCst);
             let value = read()?;
             compiler_fence(Ordering::SeqCst);
-            if load!(self, lock) == lock {
-                return Some(value);
+            match load!(self, lock) {
+                now if now == lock => return Some(value),
+                // Two CPUs' increments can collide, so it might never turn even.
+                now if now % 2 == 1 => return None,
+                _ => {}
             }
         }
     }
@@ -81,7 +85,8 @@ impl<'a> Page<'a> {
             return None;
         }
         let number = load!(self, index).checked_sub(1)?;
-        // SAFETY: the number comes from the page, which only its event's thread can reach.
+        // SAFETY: the number comes from the page, which only its event's thread can reach and no
+        // other event can write.
         let bits = unsafe { cpu.counter(number) }?;
         // The counter runs up towards its overflow, so its bits are a negative number.
         let unused = 64u32.wrapping_sub(load!(self, pmc_width).into());

@@ -140,7 +140,9 @@ fn a_stale_page_gives_no_number() {
     off_the_pmu.index = 0;
     let mut forbidden = running(48, 1000);
     forbidden.capabilities = CAP_USER_TIME.mask();
-    for page in [off_the_pmu, forbidden] {
+    let mut half_written = running(48, 1000);
+    half_written.lock = 3;
+    for page in [off_the_pmu, forbidden, half_written] {
         let machine = Machine::new(page, 1, 1);
         assert_eq!((machine.count(), machine.reading()), (None, None));
     }
@@ -150,4 +152,16 @@ fn a_stale_page_gives_no_number() {
         (without_clock.count(), without_clock.reading()),
         (Some((1001, 0)), None)
     );
+}
+
+/// The numbers are `INTEL_PMC_FIXED_RDPMC_METRICS` and fixed counter 3 in the kernel.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn intels_top_down_registers_are_left_to_the_kernel() {
+    for number in [0x2000_0000, 0x4000_0003] {
+        let mut page = running(48, 1000);
+        page.index = number + 1;
+        let machine = Machine::new(page, 0, 0);
+        assert_eq!(Page::new(&machine.ours).count(&ThisCpu), None);
+    }
 }

@@ -1,7 +1,8 @@
 //! Held children, and what a forked child may drop.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use perfev_core::HeldChild;
 use perfev_testkit::{isolated, open_descriptors, require};
@@ -80,6 +81,45 @@ fn held_children_are_released_in_any_order() {
                 );
             }
         }
+    });
+}
+
+#[test]
+fn children_held_at_the_same_moment_do_not_wait_for_each_other() {
+    require!(Tool("true"));
+    isolated(|| {
+        // SAFETY: takes no pointer. It turns a deadlock into a failure.
+        unsafe { libc::alarm(300) };
+        for _ in 0..10 {
+            let hold = || HeldChild::spawn(Command::new("true")).unwrap();
+            let threads = [(); 4].map(|()| thread::spawn(move || [hold(), hold()]));
+            for held in threads
+                .map(|thread| thread.join().unwrap())
+                .into_iter()
+                .flatten()
+            {
+                assert!(held.release().unwrap().wait().unwrap().success());
+            }
+        }
+    });
+}
+
+#[test]
+fn a_signal_for_a_held_child_does_not_run_its_parents_handler() {
+    require!(Tool("true"));
+    isolated(|| {
+        extern "C" fn survive(_: i32) {}
+        // SAFETY: the handler does nothing. With the default for SIGPIPE, a careless write to the
+        // dead child would end this process.
+        unsafe {
+            libc::signal(libc::SIGTERM, survive as *const () as _);
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        }
+        let held = HeldChild::spawn(Command::new("true")).unwrap();
+        // SAFETY: takes no pointer.
+        unsafe { libc::kill(held.id() as _, libc::SIGTERM) };
+        let status = held.release().unwrap().wait().unwrap();
+        assert_eq!(status.signal(), Some(libc::SIGTERM));
     });
 }
 

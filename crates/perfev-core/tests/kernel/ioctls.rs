@@ -110,7 +110,9 @@ fn refresh_enables_for_that_many_overflows() {
     ring.descriptor().refresh(17).unwrap();
     pages.touch();
     assert_eq!(drain(&mut ring).len(), 17);
-    assert!(ring.descriptor().refresh(1 << 31).is_err());
+    for limitless in [0, 1 << 31] {
+        assert!(ring.descriptor().refresh(limitless).is_err());
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod children;
 mod ioctls;
 mod poller;
 mod rings;
+mod traits;
 
 use perfev_core::{Attr, Descriptor, Reach, Ring, RingSize, Scope, page_size};
 use perfev_sys as sys;

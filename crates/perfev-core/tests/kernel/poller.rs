@@ -1,5 +1,6 @@
 //! Readiness, hang-up and stopping.
 
+use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,26 @@ fn a_ring_at_its_mark_is_reported_once_under_its_token() {
     let (began, timeout) = (Instant::now(), Duration::from_micros(1500));
     assert_eq!(reports(&poller, Some(timeout)), []);
     assert!(began.elapsed() >= timeout);
+}
+
+#[test]
+fn polling_the_pollers_own_descriptor_uses_the_wake_up() {
+    require!(PerfEvents);
+    let (poller, ring) = (
+        Poller::new().unwrap(),
+        ring(faults().set_wakeup_events(1), 1),
+    );
+    poller.add(ring.descriptor(), 0).unwrap();
+    touch(ring.descriptor(), 1);
+    let mut own = libc::pollfd {
+        fd: poller.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    };
+    // SAFETY: the one entry outlives the call.
+    assert_eq!(unsafe { libc::poll(&raw mut own, 1, -1) }, 1);
+    assert_eq!(reports(&poller, Some(Duration::ZERO)), []);
+    assert!(ring.unread_bytes() > 0);
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Forward and overwrite rings.
 
-use std::io;
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
+use std::{io, thread};
 
 use perfev_core::{Batch, OpenStep, OverwriteRing, UserPage};
-use perfev_testkit::require;
+use perfev_testkit::{Feature, require};
 
 use crate::*;
 
@@ -24,12 +26,98 @@ fn records_arrive_whole_and_in_order_lap_after_lap() {
 fn the_kernel_does_not_write_under_a_borrowed_record() {
     require!(PerfEvents);
     let mut ring = ring(&faults(), 1);
-    let event = std::sync::Arc::clone(ring.descriptor());
+    let event = Arc::clone(ring.descriptor());
     let pages = touch(&event, 20);
     let mut batch = ring.batch();
     let borrowed: Vec<_> = batch.records().map(Result::unwrap).collect();
     touch(&event, page_size() / 8);
     assert!(page_numbers(&pages, borrowed).into_iter().eq(0..20));
+}
+
+/// The kernel would cut the first sample's size to 16 bits, reserve that much and write it all.
+#[test]
+fn samples_that_would_overrun_their_place_are_refused() {
+    require!(PerfEvents);
+    let with_stack = |fields, bytes| {
+        let mut attr = faults();
+        attr.set_sample_type(sys::PERF_SAMPLE_STACK_USER | fields)
+            .set_sample_stack_user(bytes)
+            .set_sample_regs_intr(0xff);
+        attr
+    };
+    let registers = sys::PERF_SAMPLE_REGS_INTR;
+    for attr in [
+        with_stack(registers, 65_528),
+        with_stack(sys::PERF_SAMPLE_AUX, 65_528),
+        with_stack(0, 0),
+    ] {
+        let error = Descriptor::open(&attr, Scope::this_thread(), None).unwrap_err();
+        assert!(error.to_string().contains("sample_stack_user"), "{error}");
+    }
+
+    let largest = (0..=65_528).rev().step_by(8).find(|&bytes| {
+        Descriptor::open(&with_stack(registers, bytes), Scope::this_thread(), None).is_ok()
+    });
+    assert!(largest > Some(64_000));
+    for attr in [
+        with_stack(registers, largest.unwrap()),
+        with_stack(0, 65_528),
+    ] {
+        let mut ring = ring(&attr, (128 << 10) / page_size());
+        touch(ring.descriptor(), 1);
+        assert!(drain(&mut ring)[0].len() > 64_000);
+    }
+}
+
+#[test]
+fn a_second_mapping_does_not_make_the_kernel_ignore_the_tail() {
+    require!(PerfEvents);
+    let mut ring = ring(&faults(), 1);
+    let event = Arc::clone(ring.descriptor());
+    let duplicate = event.as_fd().try_clone_to_owned().unwrap();
+    let map = |pages| {
+        let mut options = memmap2::MmapOptions::new();
+        options
+            .len(pages * page_size())
+            .map_raw_read_only(&duplicate)
+    };
+    let pages = touch(&event, 20);
+    let mut batch = ring.batch();
+    let borrowed: Vec<_> = batch.records().map(Result::unwrap).collect();
+
+    assert!(map(3).is_err());
+    let read_only = map(2).unwrap();
+    touch(&event, page_size() / 8);
+    drop(read_only);
+    touch(&event, page_size() / 8);
+    assert!(page_numbers(&pages, borrowed).into_iter().eq(0..20));
+}
+
+#[test]
+fn a_reader_on_another_thread_gets_each_sample_or_its_loss() {
+    require!(PerfEvents, KernelHas(Feature::LostCount));
+    let mut ring = ring(faults().set_read_format(sys::PERF_FORMAT_LOST), 1);
+    let event = Arc::clone(ring.descriptor());
+    let (running, stopped) = mpsc::channel::<()>();
+    let reader = thread::spawn(move || {
+        let mut records = Vec::new();
+        while stopped.try_recv() == Err(mpsc::TryRecvError::Empty) {
+            records.extend(drain(&mut ring));
+            thread::yield_now();
+        }
+        records.extend(drain(&mut ring));
+        records
+    });
+    let pages = touch(&event, 3000);
+    drop(running);
+
+    let records = reader.join().unwrap();
+    let is_sample = |record: &&Vec<u8>| kind(record) == sys::PERF_RECORD_SAMPLE;
+    let mut count_and_lost = [0; 2];
+    event.read(&mut count_and_lost).unwrap();
+    let delivered = records.iter().filter(is_sample).count() as u64;
+    assert_eq!(delivered + count_and_lost[1], count_and_lost[0]);
+    assert!(page_numbers(&pages, records).is_sorted());
 }
 
 #[test]
@@ -109,4 +197,13 @@ fn a_software_events_page_sends_its_reader_to_the_system_call() {
     Pages::new(10).touch();
     assert_eq!((page.count(), page.reading()), (None, None));
     assert!(count(&event) >= 10);
+}
+
+/// The kernel would let the other event write its own counter's number and count into the page.
+#[test]
+fn no_other_event_can_share_a_user_page() {
+    require!(PerfEvents);
+    let (_page, owner) = UserPage::open(&faults(), None).unwrap();
+    let error = open(&faults()).set_output(Some(&owner)).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
 }

@@ -1,14 +1,13 @@
+mod gate;
+
 use std::cell::Cell;
 use std::ffi::{c_int, c_ulong, c_void};
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
+use std::fs::{self, File};
+use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
+pub(crate) use gate::{Gate, is_awake, kill};
 use memmap2::MmapOptions;
 use perfev_sys::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
 
@@ -81,7 +80,8 @@ pub(crate) unsafe fn ioctl(fd: &Fd, request: u32, argument: *mut c_void) -> io::
 
 #[inline]
 pub(crate) fn read(fd: &Fd, words: &mut [u64]) -> io::Result<usize> {
-    // SAFETY: the buffer is writable for the length given, and any bits are a valid `u64`.
+    // SAFETY: the kernel writes at most the length given, which is the buffer's, and any bits are a
+    // valid `u64`.
     let bytes = unsafe { libc::read(raw(fd), words.as_mut_ptr().cast(), size_of_val(words)) };
     usize::try_from(bytes).map_err(|_| io::Error::last_os_error())
 }
@@ -98,6 +98,12 @@ pub(crate) fn map(fd: &Fd, offset: usize, len: usize, access: Access) -> io::Res
 pub(crate) fn page_size() -> usize {
     // SAFETY: takes no pointer.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// How many frames the kernel gives an event whose `sample_max_stack` is 0.
+pub(crate) fn default_max_stack() -> Option<u32> {
+    let text = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack").ok()?;
+    text.trim().parse().ok()
 }
 
 /// Remembered, since asking would add several percent to opening a counter.
@@ -184,53 +190,4 @@ pub(crate) fn eventfd_raise(fd: &Fd) {
     // The write fails only if the count is about to overflow, and then it is raised already.
     // SAFETY: the buffer is readable for the length given.
     unsafe { libc::write(raw(fd), one.as_ptr().cast(), one.len()) };
-}
-
-/// The parent's end of the socket on which a child waits before `exec`.
-#[derive(Clone, Debug)]
-pub(crate) struct Gate(Arc<UnixStream>);
-
-impl Gate {
-    /// Makes `command`'s child send its pid, then wait for one byte.
-    pub(crate) fn install(command: &mut Command) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let our_fd = ours.as_raw_fd();
-        let wait = move || {
-            // SAFETY: this is the child's copy of the parent's end, which the child never uses or
-            // drops. Without it, the child sees the end of the stream when the parent dies.
-            unsafe { libc::close(our_fd) };
-            let pid = std::process::id().to_ne_bytes();
-            let mut socket = &theirs;
-            if socket.write_all(&pid).is_err() || socket.read_exact(&mut [0]).is_err() {
-                // SAFETY: `_exit` runs no handler.
-                unsafe { libc::_exit(127) };
-            }
-            Ok(())
-        };
-        // SAFETY: the closure neither allocates nor locks. It calls only close, getpid, send, recv
-        // and _exit, which are async-signal-safe.
-        unsafe { command.pre_exec(wait) };
-        Ok(Self(Arc::new(ours)))
-    }
-
-    pub(crate) fn child_pid(&self) -> io::Result<u32> {
-        let mut pid = [0; 4];
-        (&*self.0).read_exact(&mut pid)?;
-        Ok(u32::from_ne_bytes(pid))
-    }
-
-    /// Lets the child go on. If it is dead already, its exit status tells.
-    pub(crate) fn open(&self) {
-        let _ = (&*self.0).write_all(&[0]);
-    }
-
-    /// Ends any wait at either end, whoever else has inherited the socket.
-    pub(crate) fn close(&self) {
-        let _ = self.0.shutdown(Shutdown::Both);
-    }
-}
-
-pub(crate) fn kill(pid: u32) {
-    // SAFETY: takes no pointer.
-    unsafe { libc::kill(pid as libc::pid_t, libc::SIGKILL) };
 }
