@@ -34,7 +34,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `alloc` (default) | `Layouts`, and the `encode` and `tracepoint` modules |
+//! | `alloc` (default) | `Layouts`, and the `encode`, `order` and `tracepoint` modules |
 //! | `bytes` | `OwnedRecord`, which can cross threads |
 //! | `serde` | `Serialize` for records and their parts |
 //!
@@ -88,7 +88,7 @@ mod words;
 pub use arch::Arch;
 pub use attr::AttrView;
 #[cfg(feature = "alloc")]
-pub use encode::EncodeError;
+pub use encode::error::EncodeError;
 pub use endian::Endian;
 pub use error::{ParseError, ParseErrorKind};
 pub use flags::{AttrFlag, ReadFormat, SampleBranchFlag, SampleFlag};

@@ -30,6 +30,7 @@ macro_rules! setters {
 }
 
 mod attr;
+pub(crate) mod error;
 mod sample;
 mod sideband;
 mod swap;
@@ -38,82 +39,21 @@ use alloc::vec::Vec;
 use core::fmt;
 
 pub use self::attr::AttrBuilder;
+use self::error::{EncodeError, Problem};
 pub use self::sample::SampleFields;
 pub use self::sideband::Mapping;
 use crate::layout::TRAILER_FIELDS;
 use crate::{CpuMode, Endian, Layout, RecordKind, SampleFlag};
-
-/// Something that the record format cannot hold. Nothing was written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct EncodeError(Problem);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Problem {
-    TooLong(RecordKind, usize),
-    NulInName,
-    BuildIdLength(usize),
-    RegisterCount { given: usize, expected: u8 },
-    RegisterShape,
-    ValueCount(usize),
-    AttrSize { asked: u32, needed: u32 },
-    AttrTooNew,
-    UnknownKind(RecordKind),
-}
-
-impl fmt::Display for EncodeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Problem::TooLong(kind, size) => {
-                write!(
-                    f,
-                    "a {kind} record of {size} bytes is over the format's limit of 65535"
-                )
-            }
-            Problem::NulInName => f.write_str("a name in a record cannot contain a NUL byte"),
-            Problem::BuildIdLength(len) => write!(f, "a build id has at most 20 bytes, not {len}"),
-            Problem::RegisterCount { given, expected } => {
-                write!(
-                    f,
-                    "{given} registers were given, but the attr's mask selects {expected}"
-                )
-            }
-            Problem::RegisterShape => f.write_str(
-                "registers need a 32- or 64-bit ABI, and vector registers must all be of one size",
-            ),
-            Problem::ValueCount(given) => {
-                write!(
-                    f,
-                    "{given} counter values were given, but the read format lacks GROUP"
-                )
-            }
-            Problem::AttrSize { asked, needed } => {
-                write!(
-                    f,
-                    "the attr's settings need {needed} bytes, and do not fit in {asked}"
-                )
-            }
-            Problem::AttrTooNew => {
-                f.write_str("the attr uses unknown fields, so its byte order cannot be changed")
-            }
-            Problem::UnknownKind(kind) => {
-                write!(
-                    f,
-                    "records of type {kind} are unknown, so their byte order cannot be changed"
-                )
-            }
-        }
-    }
-}
-
-impl core::error::Error for EncodeError {}
 
 /// Appends records for one event to a buffer, in the byte order of the event's layout.
 ///
 /// The task, time, CPU and ids stay as last set. They fill a sample's fields, a side record's
 /// trailer, and a side record's own fields of the same meaning. All start as zero.
 ///
+/// # Errors
+///
 /// Each method that writes a record fails, and appends nothing, if the record would exceed 65,535
-/// bytes or its parts do not suit the layout.
+/// bytes or its parts do not suit the layout. Records of a fixed size always fit.
 pub struct Encoder<'a> {
     layout: &'a Layout,
     out: &'a mut Vec<u8>,
@@ -133,6 +73,7 @@ struct Origin {
 
 impl<'a> Encoder<'a> {
     /// An encoder that appends to `out`.
+    #[must_use]
     pub fn new(layout: &'a Layout, out: &'a mut Vec<u8>) -> Self {
         let origin = Origin {
             pid: 0,

@@ -299,6 +299,10 @@ impl RegisterValues<'_> {
 
 impl Encoder<'_> {
     /// Writes a sample.
+    ///
+    /// # Errors
+    ///
+    /// If the record would be too long, or the registers or counter values do not suit the layout.
     pub fn sample(&mut self, fields: &SampleFields<'_>) -> Result<(), EncodeError> {
         let layout = self.layout;
         let misc = if fields.exact_ip { misc::EXACT_IP } else { 0 };

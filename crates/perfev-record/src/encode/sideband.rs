@@ -127,6 +127,10 @@ impl Encoder<'_> {
     }
 
     /// Writes an `MMAP` record, which has no room for protection, flags, inode or build id.
+    ///
+    /// # Errors
+    ///
+    /// If the file name has a NUL byte or makes the record too long.
     pub fn mmap(&mut self, mapping: &Mapping<'_>) -> Result<(), EncodeError> {
         self.record(RecordKind::MMAP, mapping.misc(), |writer| {
             mapping.write_range(writer);
@@ -135,6 +139,10 @@ impl Encoder<'_> {
     }
 
     /// Writes an `MMAP2` record.
+    ///
+    /// # Errors
+    ///
+    /// As [`Self::mmap`], and if the build id has more than 20 bytes.
     pub fn mmap2(&mut self, mapping: &Mapping<'_>) -> Result<(), EncodeError> {
         let misc = mapping.misc() | bit(!mapping.build_id.is_empty(), misc::MMAP_BUILD_ID);
         self.record(RecordKind::MMAP2, misc, |writer| {
@@ -148,6 +156,10 @@ impl Encoder<'_> {
     }
 
     /// Writes the thread's new name.
+    ///
+    /// # Errors
+    ///
+    /// If the name has a NUL byte or makes the record too long.
     pub fn comm(&mut self, name: &[u8], exec: bool) -> Result<(), EncodeError> {
         self.record(RecordKind::COMM, bit(exec, misc::COMM_EXEC), |writer| {
             writer.task().name(name)
@@ -221,6 +233,10 @@ impl Encoder<'_> {
     }
 
     /// Writes an inherited counter's final values.
+    ///
+    /// # Errors
+    ///
+    /// If there are several values and the read format lacks `GROUP`, or too many for a record.
     pub fn read(
         &mut self,
         enabled: u64,
@@ -258,6 +274,10 @@ impl Encoder<'_> {
     }
 
     /// Writes the device and inode of each of the thread's namespaces, in the order of their kinds.
+    ///
+    /// # Errors
+    ///
+    /// If the record would be too long.
     pub fn namespaces(&mut self, namespaces: &[[u64; 2]]) -> Result<(), EncodeError> {
         self.fixed(RecordKind::NAMESPACES, 0, |writer| {
             writer
@@ -268,6 +288,10 @@ impl Encoder<'_> {
     }
 
     /// Writes that a kernel symbol was added or removed.
+    ///
+    /// # Errors
+    ///
+    /// If the name has a NUL byte or makes the record too long.
     pub fn ksymbol(
         &mut self,
         addr: u64,
@@ -295,6 +319,10 @@ impl Encoder<'_> {
     }
 
     /// Writes that a cgroup was created.
+    ///
+    /// # Errors
+    ///
+    /// If the path has a NUL byte or makes the record too long.
     pub fn cgroup(&mut self, cgroup: u64, path: &[u8]) -> Result<(), EncodeError> {
         self.record(RecordKind::CGROUP, 0, |writer| {
             writer.u64(cgroup).name(path)
@@ -302,6 +330,10 @@ impl Encoder<'_> {
     }
 
     /// Writes that kernel code changed.
+    ///
+    /// # Errors
+    ///
+    /// If the record would be too long.
     pub fn text_poke(&mut self, addr: u64, old: &[u8], new: &[u8]) -> Result<(), EncodeError> {
         // A length that does not fit makes the whole record too long.
         self.fixed(RecordKind::TEXT_POKE, 0, |writer| {
@@ -315,6 +347,10 @@ impl Encoder<'_> {
     }
 
     /// Writes the user frames of the samples that have `cookie`.
+    ///
+    /// # Errors
+    ///
+    /// If the record would be too long.
     pub fn callchain_deferred(&mut self, cookie: u64, frames: &[u64]) -> Result<(), EncodeError> {
         self.fixed(RecordKind::CALLCHAIN_DEFERRED, 0, |writer| {
             writer.u64(cookie).u64(frames.len() as u64).words(frames)

@@ -7,7 +7,7 @@ use perfev_sys::bits;
 use super::{EncodeError, Problem};
 use crate::layout::{HEAD_FIELDS, TRAILER_FIELDS};
 use crate::raw::misc;
-use crate::sample::sections::{PLACE_FIELDS, words};
+use crate::sample::sections::{PLACE_FIELDS, Sections, words};
 use crate::{Endian, Layout, RawRecord, Record, RecordKind, Sample, SampleFlag};
 
 impl Record<'_> {
@@ -18,7 +18,8 @@ impl Record<'_> {
     ///
     /// # Errors
     ///
-    /// If the byte order must change and the record's type is unknown.
+    /// If the byte order must change and the record's type is unknown, or its branch stack would
+    /// then be read differently.
     pub fn encode(&self, endian: Endian, out: &mut Vec<u8>) -> Result<(), EncodeError> {
         let raw = self.raw();
         if endian != raw.endian() && matches!(self, Self::Unknown(_)) {
@@ -35,6 +36,14 @@ impl Record<'_> {
             swapper.fields(&[4, 2, 2]);
             if let Self::Sample(sample) = self {
                 swapper.sample(sample);
+                // Opaque bytes read differently now, and may make the other form fit.
+                if sample.branch_stack().is_some()
+                    && Sections::locate_either_form(sample.layout(), &out[start..], endian)
+                        != Ok(sample.sections)
+                {
+                    out.truncate(start);
+                    return Err(EncodeError(Problem::AmbiguousBranches));
+                }
             } else if let Some(trailer) = self.sample_id() {
                 swapper.side(self, trailer.0.layout);
             }

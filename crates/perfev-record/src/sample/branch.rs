@@ -94,20 +94,21 @@ pub struct BranchStack<'a> {
 }
 
 impl<'a> BranchStack<'a> {
-    /// Reads a branch stack. The kernel omits the parts that the PMU did not supply, even if the
-    /// attr asks for them: the index if there is no stack at all, and the counters at any time.
-    /// Nothing marks this, so `sparse` says which form to expect.
+    /// Reads a branch stack, in the form that the attr asks for or in the `other` one.
+    ///
+    /// The kernel writes what the PMU supplied, and does not mark it: no index if there is no stack
+    /// at all, and counters if any event of the group asks for them and the PMU has them.
     #[inline]
     pub(crate) fn read(
         cursor: &mut Cursor<'a>,
         format: SampleBranchFlag,
-        sparse: bool,
+        other: bool,
     ) -> Option<Self> {
         let count = cursor.u64()?;
-        let indexed = format.contains(SampleBranchFlag::HW_INDEX) && !(sparse && count == 0);
+        let indexed = format.contains(SampleBranchFlag::HW_INDEX) && !(other && count == 0);
         let hardware_index = if indexed { Some(cursor.u64()?) } else { None };
         let entries = cursor.words(count.checked_mul(3)?)?.as_chunks().0;
-        let counted = format.contains(SampleBranchFlag::COUNTERS) && !sparse;
+        let counted = format.contains(SampleBranchFlag::COUNTERS) != other;
         let counters = if counted { cursor.words(count)? } else { &[] };
         Some(Self {
             hardware_index,
@@ -271,7 +272,7 @@ impl Branch {
     }
 
     /// Events counted since the branch before, packed as the PMU's `branch_counter_nr` and
-    /// `branch_counter_width` capabilities describe.
+    /// `branch_counter_width` capabilities describe. They come if any event of the group asks.
     #[inline]
     #[must_use]
     pub fn counters(&self) -> Option<u64> {

@@ -16,6 +16,24 @@ use crate::{
 };
 
 /// A sample. Each accessor gives `None` if the event did not ask for its field.
+///
+/// ```
+/// use perfev_record::{Context, Record};
+/// # use perfev_record::encode::{AttrBuilder, Encoder, SampleFields};
+/// # use perfev_record::{Endian, RawRecord, SampleFlag};
+/// # let layout = AttrBuilder::new(1, 0).sample_type(SampleFlag::CALLCHAIN).layout(Endian::NATIVE)?;
+/// # let mut bytes = Vec::new();
+/// # let chain = [Context::KERNEL.0, 0xffff_1000, Context::USER.0, 0x10, 0x20];
+/// # Encoder::new(&layout, &mut bytes).sample(&SampleFields::new().callchain(&chain))?;
+/// # let record = layout.parse(RawRecord::new(&bytes, Endian::NATIVE)?)?;
+///
+/// let Record::Sample(sample) = record else { panic!() };
+/// let frames = sample.callchain().unwrap().frames();
+/// let user = frames.filter(|frame| frame.context() == Context::USER);
+/// assert!(user.map(|frame| frame.address()).eq([0x10, 0x20]));
+/// assert!(sample.regs_user().is_none());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
     bytes: &'a [u8],
@@ -211,13 +229,12 @@ impl<'a> Sample<'a> {
             ..
         } = self.sections;
         let mut cursor = self.section(SampleFlag::BRANCH_STACK, start.into())?;
-        let own = Cursor::new(
-            cursor.bytes(end.checked_sub(start)?.into())?,
-            cursor.endian(),
-        );
-        let read =
-            |sparse| BranchStack::read(&mut { own }, self.layout.branch_sample_type(), sparse);
-        read(false).or_else(|| read(true))
+        let own = cursor.bytes(end.checked_sub(start)?.into())?;
+        [false, true].into_iter().find_map(|other| {
+            let mut own = Cursor::new(own, cursor.endian());
+            BranchStack::read(&mut own, self.layout.branch_sample_type(), other)
+                .filter(|_| own.remaining() == 0)
+        })
     }
 
     /// The user-mode registers. Also `None` for a thread that has none, such as a kernel thread.

@@ -5,7 +5,7 @@ use super::registers::{ABI_KNOWN, Registers, UserStack};
 use crate::cursor::Cursor;
 use crate::error::{Cause, Part};
 use crate::layout::RegisterSet;
-use crate::{Layout, ParseError, ReadValues, RecordKind, SampleBranchFlag, SampleFlag};
+use crate::{Endian, Layout, ParseError, ReadValues, RecordKind, SampleFlag};
 
 /// The one-word fields between the user stack and the interrupt registers, in the kernel's order.
 pub(crate) const ACCESS_FIELDS: [SampleFlag; 3] = [
@@ -34,7 +34,7 @@ const AFTER_STACK: SampleFlag = ACCESS_FIELDS[0]
     .union(SampleFlag::AUX);
 
 /// Where each part starts, in bytes after the sample's head. Counter values come first.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Sections {
     pub(crate) callchain: u16,
     pub(crate) raw: u16,
@@ -49,44 +49,43 @@ pub(crate) struct Sections {
 impl Sections {
     #[inline(never)]
     pub(crate) fn locate(layout: &Layout, record: &[u8]) -> Result<Self, ParseError> {
-        let optional = SampleBranchFlag::HW_INDEX | SampleBranchFlag::COUNTERS;
-        if layout.branch_sample_type().intersects(optional) {
-            return Self::locate_either_form(layout, record);
+        if layout.sample_type().contains(SampleFlag::BRANCH_STACK) {
+            return Self::locate_either_form(layout, record, layout.endian());
         }
-        Self::walk(layout, record, false).map(|(sections, _)| sections)
+        Self::walk(layout, record, layout.endian(), false).map(|(sections, _)| sections)
     }
 
-    /// A branch stack may lack parts that were asked for (see [`BranchStack::read`]). The right
-    /// reading is the one that ends where the record does.
+    /// A branch stack has two forms (see [`BranchStack::read`]). The right one ends where the record
+    /// does; failing that, the attr is believed.
     #[inline(never)]
-    fn locate_either_form(layout: &Layout, record: &[u8]) -> Result<Self, ParseError> {
-        let mut best = None;
-        for sparse in [false, true] {
-            match (Self::walk(layout, record, sparse), &best) {
-                (Ok((sections, 0)), _) => return Ok(sections),
-                (Ok((sections, _)), None) => best = Some(Ok(sections)),
-                (Err(error), None) => best = Some(Err(error)),
-                _ => {}
-            }
+    pub(crate) fn locate_either_form(
+        layout: &Layout,
+        record: &[u8],
+        endian: Endian,
+    ) -> Result<Self, ParseError> {
+        let as_asked = Self::walk(layout, record, endian, false);
+        if !matches!(as_asked, Ok((_, 0)))
+            && let Ok((sections, 0)) = Self::walk(layout, record, endian, true)
+        {
+            return Ok(sections);
         }
-        best.unwrap_or_else(|| {
-            Err(ParseError::overrun(
-                RecordKind::SAMPLE,
-                Part::Branches,
-                record,
-            ))
-        })
+        as_asked.map(|(sections, _)| sections)
     }
 
     /// Gives the sections and the number of bytes left over.
     #[inline(always)]
-    fn walk(layout: &Layout, record: &[u8], sparse: bool) -> Result<(Self, usize), ParseError> {
+    fn walk(
+        layout: &Layout,
+        record: &[u8],
+        endian: Endian,
+        other_form: bool,
+    ) -> Result<(Self, usize), ParseError> {
         let overrun = |part| ParseError::overrun(RecordKind::SAMPLE, part, record);
         let has = |field| layout.sample_type().intersects(field);
         let rest = record
             .get(layout.head.size as usize..)
             .ok_or_else(|| overrun(Part::Fixed))?;
-        let cursor = &mut Cursor::new(rest, layout.endian());
+        let cursor = &mut Cursor::new(rest, endian);
         // A record's size is a u16, so its offsets are too.
         let offset = |cursor: &Cursor<'_>| (rest.len() - cursor.remaining()) as u16;
         let mut sections = Self::default();
@@ -106,7 +105,7 @@ impl Sections {
         }
         if has(SampleFlag::BRANCH_STACK) {
             sections.branches = offset(cursor);
-            BranchStack::read(cursor, layout.branch_sample_type(), sparse)
+            BranchStack::read(cursor, layout.branch_sample_type(), other_form)
                 .ok_or_else(|| overrun(Part::Branches))?;
         }
         // Always set, since it also marks the end of the branch stack.
