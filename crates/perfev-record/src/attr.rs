@@ -39,7 +39,13 @@ pub(crate) mod at {
     pub(crate) const SIG_DATA: usize = 120;
     pub(crate) const CONFIG3: usize = 128;
     pub(crate) const CONFIG4: usize = 136;
-    pub(crate) const SIMD: usize = 144;
+    pub(crate) const SIMD_ENABLED: usize = 144;
+    pub(crate) const SIMD_PRED_QWORDS: usize = 146;
+    pub(crate) const SIMD_VEC_QWORDS: usize = 148;
+    pub(crate) const SIMD_PRED_INTR: usize = 152;
+    pub(crate) const SIMD_PRED_USER: usize = 156;
+    pub(crate) const SIMD_VEC_INTR: usize = 160;
+    pub(crate) const SIMD_VEC_USER: usize = 168;
 }
 
 const _: () = assert!(
@@ -51,6 +57,18 @@ const _: () = assert!(
 /// A read-only view of a `perf_event_attr` of any size and byte order.
 ///
 /// Fields that the stored attr is too old to have read as zero, as they do for the kernel.
+///
+/// ```
+/// use perfev_record::{AttrView, Endian};
+///
+/// let mut bytes = [0; 64];
+/// bytes[3] = 1; // a software event
+/// bytes[23] = 100; // its period
+/// let attr = AttrView::new(&bytes, Endian::Big)?;
+/// assert_eq!((attr.event_type(), attr.sample_period()), (1, Some(100)));
+/// assert_eq!(attr.config3(), 0);
+/// # Ok::<(), perfev_record::ParseError>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct AttrView<'a>(Wire<'a>);
 
@@ -60,7 +78,8 @@ impl<'a> AttrView<'a> {
     ///
     /// # Errors
     ///
-    /// If either is less than 64 bytes, the size of the first attr.
+    /// `Truncated` if there are fewer than 64 bytes, the size of the first attr, and `BadSize` if
+    /// the size field says so.
     pub fn new(bytes: &'a [u8], endian: Endian) -> Result<Self, ParseError> {
         if bytes.len() < SMALLEST {
             return Err(ParseError::new(Cause::CutAttr, bytes.len() as u64));
@@ -276,6 +295,48 @@ impl<'a> AttrView<'a> {
     pub fn sig_data(&self) -> u64 {
         self.0.u64(at::SIG_DATA)
     }
+
+    /// Other than zero if sampled registers include [`SimdRegisters`](crate::SimdRegisters).
+    #[must_use]
+    pub fn sample_simd_regs_enabled(&self) -> u16 {
+        self.0.u16(at::SIMD_ENABLED)
+    }
+
+    /// The 64-bit parts to sample of each predicate register.
+    #[must_use]
+    pub fn sample_simd_pred_reg_qwords(&self) -> u16 {
+        self.0.u16(at::SIMD_PRED_QWORDS)
+    }
+
+    /// The 64-bit parts to sample of each vector register.
+    #[must_use]
+    pub fn sample_simd_vec_reg_qwords(&self) -> u16 {
+        self.0.u16(at::SIMD_VEC_QWORDS)
+    }
+
+    /// The mask of predicate registers to sample at the interrupt.
+    #[must_use]
+    pub fn sample_simd_pred_reg_intr(&self) -> u32 {
+        self.0.u32(at::SIMD_PRED_INTR)
+    }
+
+    /// The mask of user predicate registers to sample.
+    #[must_use]
+    pub fn sample_simd_pred_reg_user(&self) -> u32 {
+        self.0.u32(at::SIMD_PRED_USER)
+    }
+
+    /// The mask of vector registers to sample at the interrupt.
+    #[must_use]
+    pub fn sample_simd_vec_reg_intr(&self) -> u64 {
+        self.0.u64(at::SIMD_VEC_INTR)
+    }
+
+    /// The mask of user vector registers to sample.
+    #[must_use]
+    pub fn sample_simd_vec_reg_user(&self) -> u64 {
+        self.0.u64(at::SIMD_VEC_USER)
+    }
 }
 
 impl Describe for AttrView<'_> {
@@ -305,13 +366,16 @@ impl Describe for AttrView<'_> {
             ("sample_regs_user", self.sample_regs_user()),
             ("sample_regs_intr", self.sample_regs_intr()),
             ("sig_data", self.sig_data()),
-            ("sample_simd_pred_reg_intr", self.0.u32(at::SIMD + 8).into()),
+            (
+                "sample_simd_pred_reg_intr",
+                self.sample_simd_pred_reg_intr().into(),
+            ),
             (
                 "sample_simd_pred_reg_user",
-                self.0.u32(at::SIMD + 12).into(),
+                self.sample_simd_pred_reg_user().into(),
             ),
-            ("sample_simd_vec_reg_intr", self.0.u64(at::SIMD + 16)),
-            ("sample_simd_vec_reg_user", self.0.u64(at::SIMD + 24)),
+            ("sample_simd_vec_reg_intr", self.sample_simd_vec_reg_intr()),
+            ("sample_simd_vec_reg_user", self.sample_simd_vec_reg_user()),
         ];
         for (key, value) in masks {
             out.hex(key, (value != 0).then_some(value));
@@ -326,14 +390,17 @@ impl Describe for AttrView<'_> {
             ("aux_watermark", self.aux_watermark()),
             ("aux_sample_size", self.aux_sample_size()),
             ("aux_action", self.aux_action()),
-            ("sample_simd_regs_enabled", self.0.u16(at::SIMD).into()),
+            (
+                "sample_simd_regs_enabled",
+                self.sample_simd_regs_enabled().into(),
+            ),
             (
                 "sample_simd_pred_reg_qwords",
-                self.0.u16(at::SIMD + 2).into(),
+                self.sample_simd_pred_reg_qwords().into(),
             ),
             (
                 "sample_simd_vec_reg_qwords",
-                self.0.u16(at::SIMD + 4).into(),
+                self.sample_simd_vec_reg_qwords().into(),
             ),
         ];
         for (key, value) in numbers {

@@ -134,6 +134,19 @@ impl RegisterSet {
 }
 
 /// How one event's records are laid out. It is computed once, from the event's attr.
+///
+/// ```
+/// use perfev_record::{Endian, Layout, RawRecord};
+///
+/// let mut attr = [0; 64];
+/// attr[24] = 1 << 2; // samples have a time, and nothing else
+/// let layout = Layout::from_attr(&attr, Endian::Little)?;
+///
+/// let sample = [9, 0, 0, 0, 2, 0, 16, 0, 250, 0, 0, 0, 0, 0, 0, 0];
+/// let record = layout.parse(RawRecord::new(&sample, Endian::Little)?)?;
+/// assert_eq!((record.time(), record.cpu()), (Some(250), None));
+/// # Ok::<(), perfev_record::ParseError>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Layout {
     endian: Endian,
@@ -158,7 +171,8 @@ impl Layout {
     /// # Errors
     ///
     /// As [`AttrView::new`]; and `Unsupported` if the attr asks for sample fields that this crate
-    /// does not know, since the positions of the others would then be guesses.
+    /// does not know, since the positions of the others would then be guesses. `Malformed` if it
+    /// asks for both `WEIGHT` and `WEIGHT_STRUCT`, as no kernel allows.
     pub fn from_attr(bytes: &[u8], endian: Endian) -> Result<Self, ParseError> {
         let attr = AttrView::new(bytes, endian)?;
         check_formats(&attr)?;
@@ -197,8 +211,9 @@ impl Layout {
     ///
     /// # Errors
     ///
-    /// `Malformed` if a field does not fit in the record, and `WrongByteOrder` if `raw` was framed
-    /// in another byte order than the layout's.
+    /// `Malformed` if a field does not fit in the record; `Unsupported` if its registers or counter
+    /// values are in a form newer than this crate; and `WrongByteOrder` if `raw` was framed in
+    /// another byte order than the layout's.
     // Always inlined, and the calls inside return no record: the caller's `match` then merges with
     // the one here, and the record stays in registers.
     #[inline(always)]
@@ -411,5 +426,33 @@ impl core::fmt::Debug for Layout {
             .field("sample_id_all", &self.sample_id_all)
             .field("fixed_period", &self.fixed_period)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, feature = "alloc"))]
+mod tests {
+    use alloc::vec::Vec;
+
+    use super::*;
+    use crate::encode::{AttrBuilder, Encoder, SampleFields};
+
+    /// Results are the same without the shortcut, so only this shows that it is taken.
+    #[test]
+    fn common_native_samples_need_no_search() {
+        let (native, swapped) = (Endian::NATIVE, Endian::NATIVE.swapped());
+        for (last, endian, simple) in [
+            (SampleFlag::TIME, native, true),
+            (SampleFlag::CALLCHAIN, native, true),
+            (SampleFlag::RAW, native, false),
+            (SampleFlag::CALLCHAIN, swapped, false),
+        ] {
+            let attr = AttrBuilder::new(1, 0).sample_type(SampleFlag::IP | last);
+            let layout = attr.layout(endian).unwrap();
+            let mut bytes = Vec::new();
+            let fields = SampleFields::new().callchain(&[1, 2]);
+            Encoder::new(&layout, &mut bytes).sample(&fields).unwrap();
+            let raw = RawRecord::new(&bytes, endian).unwrap();
+            assert_eq!(layout.is_simple_sample(raw), simple, "{last:?}");
+        }
     }
 }

@@ -258,3 +258,30 @@ impl core::fmt::Debug for IdTable {
         self.all.fmt(f)
     }
 }
+
+/// Results are the same without the shortcuts, so only these show that they are there.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::encode::AttrBuilder;
+    use crate::{Endian, SampleFlag};
+
+    #[test]
+    fn ids_in_sequence_are_all_found_in_one_step() {
+        let mut table = IdTable::default();
+        (1000..1300).for_each(|id| table.insert(id, id as usize % 3));
+        assert!((1000..1300).all(|id| table.cached(id) == Some(id as usize % 3)));
+        assert_eq!(table.cache.len(), 1024);
+    }
+
+    #[test]
+    fn events_with_identifiers_share_one_place_for_ids() {
+        let mut layouts = Layouts::new();
+        for field in [SampleFlag::IP, SampleFlag::CPU] {
+            let attr = AttrBuilder::new(1, 0).sample_id_all();
+            let attr = attr.sample_type(SampleFlag::IDENTIFIER | field);
+            layouts.push(attr.layout(Endian::NATIVE).unwrap(), []);
+        }
+        assert!(layouts.other_id_places.is_empty() && !layouts.times_differ);
+    }
+}

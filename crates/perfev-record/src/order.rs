@@ -1,7 +1,7 @@
 //! Puts records from several rings into time order.
 //!
-//! Each ring is nearly sorted already, so the input is a few long runs. [`Sorter`] merges such
-//! runs of any small item. [`Queue`] does so for records, of which it keeps copies.
+//! Each ring is nearly sorted already, so the input is a few long runs. [`Queue`] keeps copies of
+//! the records and merges those runs.
 //!
 //! ```
 //! use perfev_record::order::Queue;
@@ -46,6 +46,8 @@ struct Head {
 ///
 /// Taking an item costs the logarithm of the number of runs held. Storage is reused, so nothing
 /// is allocated once the sorter has been as full as it gets.
+// For perfev-data, which sorts records where they lie.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub struct Sorter<T> {
     nodes: Vec<Node<T>>,
@@ -241,6 +243,24 @@ impl<T: Copy> Queue<T> {
     /// Releases the records no later than `watermark`, oldest first; `u64::MAX` releases all.
     ///
     /// Records that the iterator has not yielded when it is dropped stay in the queue.
+    ///
+    /// Released bytes are lent until the next change to the queue:
+    ///
+    /// ```
+    /// # let mut queue = perfev_record::order::Queue::new();
+    /// queue.push(1, (), b"old");
+    /// let old = queue.release(1).next().unwrap();
+    /// assert_eq!(old.bytes(), b"old");
+    /// queue.push(2, (), b"new");
+    /// ```
+    ///
+    /// ```compile_fail,E0499
+    /// # let mut queue = perfev_record::order::Queue::new();
+    /// queue.push(1, (), b"old");
+    /// let old = queue.release(1).next().unwrap();
+    /// queue.push(2, (), b"new");
+    /// assert_eq!(old.bytes(), b"old");
+    /// ```
     #[inline]
     pub fn release(&mut self, watermark: u64) -> Release<'_, T> {
         Release {
@@ -398,7 +418,10 @@ mod tests {
                 let released = queue.release(watermark);
                 let released = released.map(|r| (r.time(), r.tag(), r.bytes().to_vec()));
                 assert!(released.eq(model.drain(..due)));
-                assert_eq!(queue.len(), model.len());
+                assert_eq!(
+                    (queue.len(), queue.is_empty()),
+                    (model.len(), model.is_empty())
+                );
                 assert_eq!(queue.oldest(), model.first().map(|record| record.0));
                 assert_eq!(queue.bytes_held(), model.iter().map(|r| r.2.len()).sum());
             }
@@ -418,6 +441,24 @@ mod tests {
         }
         assert_eq!(queue.blocks.len(), 2);
         assert_eq!(queue.ledger.sorter.nodes.len(), 5);
+    }
+
+    #[test]
+    fn a_sorter_pays_for_each_item_and_each_run() {
+        let mut sorter = Sorter::new();
+        for time in [1, 2, 2, 5, 0, 3, 1] {
+            sorter.push(time, 0_u64);
+        }
+        let item = size_of::<Node<u64>>() + size_of::<usize>();
+        assert_eq!(sorter.bytes_held(), 7 * item + 3 * size_of::<Head>());
+    }
+
+    #[test]
+    fn a_block_is_filled_to_its_last_byte() {
+        let mut queue = Queue::new();
+        queue.push(1, (), &vec![0; 65_528]);
+        queue.push(2, (), &[0; 8]);
+        assert_eq!(queue.blocks.len(), 1);
     }
 
     #[test]

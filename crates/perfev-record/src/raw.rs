@@ -98,6 +98,8 @@ pub(crate) mod misc {
     pub(crate) const SWITCH_OUT: u16 = sys::PERF_RECORD_MISC_SWITCH_OUT;
     pub(crate) const SWITCH_OUT_PREEMPT: u16 = sys::PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
     pub(crate) const EXACT_IP: u16 = sys::PERF_RECORD_MISC_EXACT_IP;
+    /// Defined by the `perf` tool, not by the kernel.
+    pub(crate) const LOST_SAMPLES_BPF: u16 = 0x8000;
 }
 
 /// One whole record whose header has been read. [`Layout::parse`](crate::Layout::parse) decodes the rest.
@@ -214,6 +216,17 @@ fn size_error(kind: RecordKind, size: usize, available: usize) -> ParseError {
 }
 
 /// The records in a buffer. A framing error is reported once and ends the iteration.
+///
+/// ```
+/// use perfev_record::{Endian, ParseErrorKind, RawRecords, RecordKind};
+///
+/// let buffer = [14, 0, 0, 0, 0, 0, 8, 0, 9, 0, 0];
+/// let mut records = RawRecords::new(&buffer, Endian::Little);
+/// assert_eq!(records.next().unwrap()?.kind(), RecordKind::SWITCH);
+/// assert_eq!(records.next().unwrap().unwrap_err().kind(), ParseErrorKind::Truncated);
+/// assert_eq!(records.rest(), [9, 0, 0]);
+/// # Ok::<(), perfev_record::ParseError>(())
+/// ```
 #[derive(Clone)]
 #[must_use = "iterators are lazy"]
 pub struct RawRecords<'a> {

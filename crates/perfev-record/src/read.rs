@@ -150,6 +150,13 @@ impl<'a> ReadValues<'a> {
         (index < self.len).then(|| self.entry(index))
     }
 
+    /// The value of the event with this id. Always `None` if the format lacks `ID`.
+    #[inline]
+    #[must_use]
+    pub fn get_by_id(&self, id: u64) -> Option<ReadValue> {
+        self.iter().find(|entry| entry.id == Some(id))
+    }
+
     /// Every event's value, the leader's first.
     #[inline]
     pub fn iter(

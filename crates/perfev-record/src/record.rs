@@ -10,6 +10,28 @@ use crate::{
 /// A record whose lengths have been checked. It borrows its bytes and its [`Layout`].
 ///
 /// `Display` writes it as one line of text that is safe on a terminal.
+///
+/// ```
+/// # use perfev_record::{Endian, Layout, RawRecord};
+/// # let layout = Layout::from_attr(&[0; 64], Endian::Little)?;
+/// let mut bytes = [14, 0, 0, 0, 0, 0x20, 8, 0];
+/// let record = layout.parse(RawRecord::new(&bytes, Endian::Little)?)?;
+/// assert_eq!(record.to_string(), "SWITCH cpu_mode=unknown direction=out preempted=false");
+/// bytes.fill(0);
+/// # Ok::<(), perfev_record::ParseError>(())
+/// ```
+///
+/// The bytes cannot be reused while the record is:
+///
+/// ```compile_fail,E0502
+/// # use perfev_record::{Endian, Layout, RawRecord};
+/// # let layout = Layout::from_attr(&[0; 64], Endian::Little)?;
+/// let mut bytes = [14, 0, 0, 0, 0, 0x20, 8, 0];
+/// let record = layout.parse(RawRecord::new(&bytes, Endian::Little)?)?;
+/// bytes.fill(0);
+/// assert_eq!(record.to_string(), "SWITCH cpu_mode=unknown direction=out preempted=false");
+/// # Ok::<(), perfev_record::ParseError>(())
+/// ```
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub enum Record<'a> {

@@ -53,7 +53,12 @@ fn own_fields(record: &Record<'_>, out: &mut Out<'_>) {
             }
         }
         Record::Lost(lost) => out.uint("lost", lost.count()),
-        Record::LostSamples(lost) => out.uint("lost", lost.count()),
+        Record::LostSamples(lost) => {
+            out.uint("lost", lost.count());
+            if lost.is_filtered() {
+                out.put("filtered", Value::Bool(true));
+            }
+        }
         Record::Read(read) => out.put("read", Value::Map(&read.values())),
         Record::Aux(aux) => {
             out.uint("offset", aux.offset());

@@ -2,6 +2,7 @@
 
 use super::Side;
 use crate::cursor::Cursor;
+use crate::raw::misc;
 use crate::{Callchain, ReadValues};
 
 side_record! {
@@ -38,10 +39,18 @@ impl LostSamples<'_> {
     pub fn count(&self) -> u64 {
         self.0.body().u64(0)
     }
+
+    /// Whether `perf record --filter` dropped them on purpose, so that they are no loss.
+    #[inline]
+    #[must_use]
+    pub fn is_filtered(&self) -> bool {
+        self.0.has(misc::LOST_SAMPLES_BPF)
+    }
 }
 
 side_record! {
-    /// The kernel paused an event that sampled too often, or let it resume.
+    /// The kernel paused an event that sampled too often, or let it resume. Newer kernels pause its
+    /// whole group, and write this for the leader alone.
     Throttle
 }
 

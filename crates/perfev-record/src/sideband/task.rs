@@ -57,7 +57,7 @@ impl Task<'_> {
         self.0.body().u32(8)
     }
 
-    /// For a fork, the thread that made this one.
+    /// For a fork, the thread that made this one; for an exit, the parent process again.
     #[inline]
     #[must_use]
     pub fn ptid(&self) -> u32 {
@@ -200,6 +200,12 @@ side_record! {
 
 impl<'a> Namespaces<'a> {
     leading_task!();
+
+    /// The namespace of one kind, if the record has it.
+    #[must_use]
+    pub fn get(&self, kind: NamespaceKind) -> Option<Namespace> {
+        self.iter().find(|namespace| namespace.kind == kind)
+    }
 
     /// The namespaces.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Namespace> + Clone + use<'a> {

@@ -122,6 +122,7 @@ pub struct Field {
     offset: u32,
     size: u32,
     signed: bool,
+    common: bool,
     place: Place,
     shape: Shape,
 }
@@ -197,7 +198,7 @@ impl Field {
     /// Whether it is one of the `common_` fields that every tracepoint starts with.
     #[must_use]
     pub fn is_common(&self) -> bool {
-        self.name().starts_with("common_")
+        self.common
     }
 }
 

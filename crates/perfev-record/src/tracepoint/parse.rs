@@ -9,7 +9,7 @@ use super::declaration::Declaration;
 use super::{Field, Format, Place};
 
 /// Text that is not a tracepoint's format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FormatError {
     line: Option<usize>,
     problem: Problem,
@@ -129,7 +129,7 @@ impl Stated {
         })
     }
 
-    fn resolve(self, long_size: Option<u8>) -> Field {
+    fn resolve(self, common: bool, long_size: Option<u8>) -> Field {
         let Self {
             declaration,
             offset,
@@ -145,6 +145,7 @@ impl Stated {
             offset,
             size,
             signed,
+            common,
             place,
             shape,
         }
@@ -183,10 +184,15 @@ impl Parser {
             .fields
             .iter()
             .find_map(|field| field.declaration.long_size(field.size));
+        // Further on, such a name is the tracepoint's own: a probe's arguments can have any.
+        let mut common = true;
         let fields = self
             .fields
             .into_iter()
-            .map(|field| field.resolve(long_size))
+            .map(|field| {
+                common = common && field.declaration.name.starts_with("common_");
+                field.resolve(common, long_size)
+            })
             .collect();
         Ok(Format {
             name,

@@ -8,7 +8,7 @@ use crate::describe::{self, Describe, HexBytes, Out};
 use crate::{Endian, Text};
 
 /// The value of a tracepoint's field. Strings and arrays stay in the payload.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Value<'a> {
     /// An unsigned integer of any width.
@@ -174,8 +174,6 @@ impl PartialEq for Array<'_> {
         self.iter().eq(other.iter())
     }
 }
-
-impl Eq for Array<'_> {}
 
 impl Describe for Array<'_> {
     fn describe(&self, out: &mut Out<'_>) {
