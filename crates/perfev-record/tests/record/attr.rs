@@ -1,6 +1,7 @@
 //! Stored attrs of every size and byte order.
 
 use perfev_record::*;
+use serde_json::json;
 
 use crate::support::{Attr, BOTH, Bytes};
 
@@ -92,9 +93,77 @@ fn every_field_is_read_in_either_byte_order() {
             (0xff, 0xf, 8192)
         );
 
-        let mut twin = Vec::new();
+        let mut twin = vec![0xff; 3];
         a.encode(endian.swapped(), 176, &mut twin).unwrap();
-        assert_eq!(twin, full(endian.swapped()));
+        assert_eq!(twin[3..], full(endian.swapped()));
+    }
+}
+
+#[test]
+fn an_attr_serialises_under_stable_keys() {
+    for endian in BOTH {
+        let expected = json!({
+            "type": 4, "size": 176, "config": "0xc0", "sample_frequency": 999,
+            "sample_type": ["IP", "TID", "TIME"], "read_format": ["ID"],
+            "flags": ["DISABLED", "EXCLUDE_KERNEL", "FREQ", "USE_CLOCKID", "DEFER_OUTPUT"],
+            "precise_ip": 1, "wakeup_events": 5, "bp_type": 6, "config1": "0x7", "config2": "0x8",
+            "branch_sample_type": ["ANY"], "sample_regs_user": "0xff", "sample_stack_user": 8192,
+            "clockid": 4, "sample_regs_intr": "0xf", "aux_watermark": 9, "sample_max_stack": 127,
+            "aux_sample_size": 10, "aux_action": 2, "sig_data": "0xb", "config3": "0xc",
+            "config4": "0xd", "sample_simd_regs_enabled": 1, "sample_simd_pred_reg_qwords": 2,
+            "sample_simd_vec_reg_qwords": 3, "sample_simd_pred_reg_intr": "0x4",
+            "sample_simd_pred_reg_user": "0x5", "sample_simd_vec_reg_intr": "0x6",
+            "sample_simd_vec_reg_user": "0x7",
+        });
+        assert_eq!(
+            json!(AttrView::new(&full(endian), endian).unwrap()),
+            expected
+        );
+
+        // watermark and precise_ip.
+        let oldest = Bytes::new(endian)
+            .u32s(&[1, 0])
+            .u64s(&[2, 10, 0, 0])
+            .bitfields(&[(14, 0), (1, 1), (2, 2)])
+            .u32s(&[4096, 0, 0, 0]);
+        let expected = json!({
+            "type": 1, "size": 64, "config": "0x2", "sample_period": 10, "sample_type": [],
+            "read_format": [], "flags": ["WATERMARK"], "precise_ip": 2, "wakeup_watermark": 4096,
+        });
+        assert_eq!(
+            json!(AttrView::new(&oldest.bytes, endian).unwrap()),
+            expected
+        );
+    }
+}
+
+#[test]
+fn each_setting_needs_the_first_published_size_that_holds_it() {
+    for (last, size) in [
+        (8, 64),
+        (63, 64),
+        (64, 72),
+        (72, 80),
+        (80, 96),
+        (96, 104),
+        (104, 112),
+        (112, 120),
+        (120, 128),
+        (128, 136),
+        (136, 144),
+        (144, 176),
+        (175, 176),
+        (176, 200),
+    ] {
+        let mut bytes = [0; 200];
+        (bytes[4], bytes[last]) = (200, 1);
+        let attr = AttrView::new(&bytes, Endian::Little).unwrap();
+        assert_eq!(attr.min_size(), size);
+
+        // Only known fields have a known width.
+        assert!(attr.encode(Endian::Little, size, &mut Vec::new()).is_ok());
+        let swapped = attr.encode(Endian::Big, size, &mut Vec::new());
+        assert_eq!(swapped.is_ok(), size <= 176, "{last}");
     }
 }
 
@@ -184,6 +253,9 @@ fn architectures_are_known_by_their_uname() {
         ("arm64", "pc", "sp"),
         ("ppc64le", "nip", "r1"),
         ("s390x", "pc", "r15"),
+        ("riscv64", "pc", "sp"),
+        ("mips64", "pc", "r29"),
+        ("loongarch64", "pc", "r3"),
     ] {
         let arch = Arch::from_name(name).unwrap();
         assert_eq!(
@@ -196,4 +268,18 @@ fn architectures_are_known_by_their_uname() {
         Some(29)
     );
     assert_eq!(Arch::from_name("vax"), None);
+}
+
+#[test]
+fn a_layout_shows_what_it_took_from_the_attr() {
+    let layout = Layout::from_attr(&full(Endian::Big), Endian::Big).unwrap();
+    let text = format!("{layout:?}");
+    assert!(
+        text.contains("Big") && text.contains("IP | TID | TIME"),
+        "{text}"
+    );
+    assert_eq!(
+        json!([Endian::Little, layout.endian()]),
+        json!(["little", "big"])
+    );
 }

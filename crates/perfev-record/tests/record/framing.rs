@@ -79,6 +79,8 @@ fn owned_records_share_their_buffer_and_cross_threads() {
 
     let expected = crate::support::parse(&layout, &record).unwrap();
     for owned in [owned, expected.to_owned_record()] {
+        assert_eq!(format!("{owned:?}"), format!("{expected:?}"));
+        assert_eq!(serde_json::json!(owned), serde_json::json!(expected));
         let text = std::thread::spawn(move || owned.to_string())
             .join()
             .unwrap();
@@ -87,19 +89,42 @@ fn owned_records_share_their_buffer_and_cross_threads() {
 }
 
 #[test]
-fn records_and_errors_are_small_and_cross_threads() {
-    fn shared<T: Send + Sync + Unpin>() -> usize {
-        size_of::<T>()
+fn framing_errors_say_how_many_bytes_are_missing_or_spare() {
+    let message = |kind, size, len| {
+        let header = Bytes::new(Endian::Big).u32s(&[kind]).u16s(&[0, size]);
+        let buffer = header.u64s(&[0; 4]).bytes;
+        RawRecord::new(&buffer[..len], Endian::Big)
+            .unwrap_err()
+            .to_string()
+    };
+    for (message, start) in [
+        (
+            message(9, 8, 5),
+            "the data ends 5 bytes into a record's 8-byte header",
+        ),
+        (
+            message(9, 24, 11),
+            "SAMPLE record: the data ends 13 bytes before",
+        ),
+        (
+            message(9, 8, 30),
+            "SAMPLE record: 22 bytes follow the record",
+        ),
+        (
+            message(70, 7, 8),
+            "record of type 70: a size of 7 is less than",
+        ),
+    ] {
+        assert!(message.starts_with(start), "{message}");
     }
-    assert!(shared::<ParseError>() <= 16);
-    assert!(shared::<Result<Record<'_>, ParseError>>() <= 48);
-    assert!(shared::<RawRecord<'_>>() <= 24);
-    shared::<(
-        Layout,
-        Layouts,
-        OwnedRecord,
-        EncodeError,
-        tracepoint::Format,
-        tracepoint::Payload<'_>,
-    )>();
+}
+
+#[test]
+fn large_records_are_framed_like_small_ones() {
+    let records = [8, 504, 505, 2040, 65_527, 0, 600]
+        .map(|len| Bytes::new(Endian::Big).raw(&vec![0xaa; len]).record(80, 0));
+    let buffer = records.concat();
+    let framed = RawRecords::new(&buffer, Endian::Big);
+    assert!(format!("{framed:?}").contains(&format!("bytes_left: {}", buffer.len())));
+    assert!(framed.map(|raw| raw.unwrap().bytes()).eq(&records));
 }

@@ -108,3 +108,32 @@ fn a_changed_period_applies_to_one_event() {
         [None, Some(50)]
     );
 }
+
+#[test]
+fn times_are_found_when_only_samples_or_only_trailers_keep_them_elsewhere() {
+    const CPU: u64 = 1 << 7;
+    let first: (u64, &[u64]) = (IDENTIFIER | TIME, &[1]);
+    let samples_differ = layouts(&[first, (IDENTIFIER | IP | TIME, &[2])]);
+    assert_eq!(
+        find(&samples_differ, 9, &[2, 0x10, 100]),
+        Ok((1, Some(100)))
+    );
+    let trailers_differ = layouts(&[first, (IDENTIFIER | TIME | CPU, &[2]), (first.0, &[3])]);
+    assert_eq!(find(&trailers_differ, 14, &[100, 0, 2]), Ok((1, Some(100))));
+}
+
+#[test]
+fn a_value_that_equals_an_id_but_is_not_in_its_events_place_is_no_id() {
+    let layouts = layouts(&[(ID | TIME, &[5]), (IP | TIME | ID, &[7, 8])]);
+    // The time is where the first event has its id, and equals an id of the second.
+    assert_eq!(find(&layouts, 9, &[0x10, 8, 7]), Ok((1, Some(8))));
+    let layouts = self::layouts(&[(ID, &[5]), (IP | ID, &[7]), (IP | TIME | ID, &[9])]);
+    assert_eq!(find(&layouts, 9, &[7, 100, 9]), Ok((2, Some(100))));
+}
+
+#[test]
+fn a_set_knows_its_size_and_shows_its_ids() {
+    let one = layouts(&[(ID, &[5])]);
+    assert!(Layouts::new().is_empty() && !one.is_empty());
+    assert!(format!("{one:?}").contains("{5: 0}"));
+}

@@ -1,6 +1,8 @@
 //! Tests of perfev-record through its public API.
 
 mod attr;
+mod constants;
+mod encoder;
 mod framing;
 mod layouts;
 mod output;
@@ -9,3 +11,4 @@ mod samples;
 mod side_records;
 mod support;
 mod tracepoint;
+mod traits;

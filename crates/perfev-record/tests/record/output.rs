@@ -1,10 +1,11 @@
 //! The serialised form, which must not change, and the text forms.
 
-use perfev_record::{Endian, Text};
+use perfev_record::{Endian, RawRecord, Record, Text};
 use serde_json::json;
+use serde_test::{Configure, Token, assert_ser_tokens};
 
 use crate::samples::every_field;
-use crate::support::{Attr, Bytes, parse};
+use crate::support::{Attr, Bytes, parse, view};
 
 #[test]
 fn a_sample_serialises_under_stable_keys() {
@@ -69,4 +70,80 @@ fn a_hostile_name_stays_text_in_every_form() {
     );
     assert_eq!(Text::new("é\u{9b}".as_bytes()).to_string(), "é\\u{9b}");
     assert_eq!(format!("{:>4}|", Text::new(b"sh\0junk")), "  sh|");
+}
+
+#[test]
+fn text_equals_only_the_same_string() {
+    let text = Text::new(b"sh\0");
+    assert_eq!(
+        [text == "sh", text == *"sh", text == "s", text == *"s"],
+        [true, true, false, false]
+    );
+    assert_eq!(text.as_ref(), b"sh");
+}
+
+#[test]
+fn a_samples_parts_serialise_and_print_alone() {
+    let (layout, bytes) = every_field(Endian::Big);
+    let sample = view!(Sample, layout, bytes);
+    assert_eq!(json!(sample), json!(Record::Sample(sample)));
+    let frame = sample.callchain().unwrap().frames().last();
+    assert_eq!(
+        json!(frame),
+        json!({"context": "user", "address": "0x1000"})
+    );
+    assert_eq!(
+        format!("{:?}", sample.read().unwrap()),
+        "ReadValues { time_enabled: 900, time_running: 800, values: [{value: 14, id: 77, lost: 15}] }"
+    );
+    let line = Record::Sample(sample).to_string();
+    assert!(
+        line.contains(" regs_user={abi=64 mask=0x180 values=[0x7000,0x1000]} "),
+        "{line}"
+    );
+}
+
+#[test]
+fn long_bytes_are_summarised_for_people_only() {
+    let layout = Attr::default().layout(Endian::Big);
+    for (len, shown) in [
+        (0, "<0 bytes>"),
+        (64, &"a5".repeat(64)),
+        (65, "<65 bytes>"),
+        (300, "<300 bytes>"),
+    ] {
+        let bytes = Bytes::new(Endian::Big)
+            .raw(&vec![0xa5; len])
+            .record(70, 0x8001);
+        let record = parse(&layout, &bytes).unwrap();
+        assert_eq!(
+            record.to_string(),
+            format!("70 cpu_mode=kernel misc=0x8001 body={shown}")
+        );
+        assert_eq!(
+            json!(record),
+            json!({"type": "70", "cpu_mode": "kernel", "misc": "0x8001", "body": "a5".repeat(len)})
+        );
+    }
+}
+
+#[test]
+fn binary_formats_get_lengths_integers_and_bytes() {
+    let bytes = Bytes::new(Endian::Big).raw(b"\xff\0").record(70, 2);
+    assert_ser_tokens(
+        &RawRecord::new(&bytes, Endian::Big).unwrap().compact(),
+        &[
+            Token::Map { len: Some(4) },
+            Token::Str("type"),
+            Token::Str("70"),
+            Token::Str("cpu_mode"),
+            Token::Str("user"),
+            Token::Str("misc"),
+            Token::U64(2),
+            Token::Str("body"),
+            Token::Bytes(b"\xff\0"),
+            Token::MapEnd,
+        ],
+    );
+    assert_ser_tokens(&Text::new(b"a\xff").compact(), &[Token::Bytes(b"a\xff")]);
 }

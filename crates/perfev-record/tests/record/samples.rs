@@ -367,6 +367,121 @@ fn parts_of_a_branch_stack_that_the_pmu_did_not_supply_may_be_missing() {
     }
 }
 
+/// One event's `COUNTERS` makes Intel's driver add them to the samples of its whole group.
+#[test]
+fn branch_counters_that_another_member_asked_for_do_not_shift_later_fields() {
+    for endian in BOTH {
+        for (branch_sample_type, start) in [(0, &[2][..]), (HW_INDEX, &[2, 5])] {
+            let attr = Attr {
+                branch_sample_type,
+                ..Attr::sampling(BRANCHES | CGROUP)
+            };
+            let layout = attr.layout(endian);
+            let entries = || {
+                Bytes::new(endian)
+                    .u64s(start)
+                    .u64s(&[0x10, 0x20, 0, 0x30, 0x40, 0])
+            };
+            for (rest, counters) in [
+                (&[3, 4, 9][..], [Some(3), Some(4)]),
+                (&[9], [None; 2]),
+                // Excess bytes that counters cannot explain.
+                (&[9, 1], [None; 2]),
+                (&[9, 1, 1, 1], [None; 2]),
+            ] {
+                let bytes = entries().u64s(rest).sample();
+                let sample = view!(Sample, layout, bytes);
+                assert_eq!(sample.cgroup(), Some(9), "{rest:?}");
+                let stack = sample.branch_stack().unwrap();
+                assert!(stack.iter().map(|branch| branch.counters()).eq(counters));
+            }
+        }
+    }
+}
+
+#[test]
+fn each_flag_of_a_branch_is_its_own_bit() {
+    for bit in 0..4 {
+        let b = Branch::new(0, 0, 1 << bit, None);
+        let flags = [
+            b.is_mispredicted(),
+            b.is_predicted(),
+            b.is_in_transaction(),
+            b.is_abort(),
+        ];
+        assert_eq!(flags, [0, 1, 2, 3].map(|n| n == bit));
+    }
+    let extended = Branch::new(0, 0, 15 << 20, None);
+    assert_eq!(extended.kind(), Some(BranchKind::ALIGNMENT_FAULT));
+}
+
+#[test]
+fn lists_know_their_lengths() {
+    for endian in BOTH {
+        let attr = Attr {
+            read_format: 0b1100,
+            ..Attr::sampling(READ | CALLCHAIN | BRANCHES)
+        };
+        let layout = attr.layout(endian);
+        let emptiness = |s: Sample<'_>| {
+            [
+                s.read().unwrap().is_empty(),
+                s.callchain().unwrap().is_empty(),
+                s.branch_stack().unwrap().is_empty(),
+            ]
+        };
+        let bytes = Bytes::new(endian).u64s(&[0, 0, 0]).sample();
+        assert_eq!(emptiness(view!(Sample, layout, bytes)), [true; 3]);
+
+        let bytes = Bytes::new(endian)
+            .u64s(&[2, 5, 41, 6, 42])
+            .u64s(&[3, 0x10, 0x20, 0x30])
+            .u64s(&[1, 0, 0, 0])
+            .sample();
+        let sample = view!(Sample, layout, bytes);
+        assert_eq!(emptiness(sample), [false; 3]);
+        let values = sample.read().unwrap();
+        assert_eq!(
+            [42, 6].map(|id| values.get_by_id(id).map(|entry| entry.value())),
+            [Some(6), None]
+        );
+        let chain = sample.callchain().unwrap();
+        assert_eq!((chain.iter().len(), chain.iter().nth(1)), (3, Some(0x20)));
+        assert_eq!((&chain).into_iter().sum::<u64>(), 0x60);
+    }
+}
+
+#[test]
+fn markers_start_at_minus_4095() {
+    let layout = Attr::sampling(CALLCHAIN).layout(Endian::NATIVE);
+    let [address, marker] = [-4096_i64 as u64, -4095_i64 as u64];
+    let bytes = Bytes::new(Endian::NATIVE)
+        .u64s(&[3, address, marker, 1])
+        .sample();
+    let chain = view!(Sample, layout, bytes).callchain().unwrap();
+    let expected = [(Context::UNKNOWN, address), (Context(marker), 1)];
+    assert!(
+        chain
+            .frames()
+            .map(|frame| (frame.context(), frame.address()))
+            .eq(expected)
+    );
+    let segments = chain.segments();
+    assert!(
+        segments
+            .flat_map(|(context, run)| run.map(move |address| (context, address)))
+            .eq(expected)
+    );
+    assert_eq!(chain.deferred_cookie(), None);
+}
+
+#[test]
+fn a_stack_that_fills_its_room_is_full() {
+    let layout = Attr::sampling(STACK).layout(Endian::Big);
+    let bytes = Bytes::new(Endian::Big).u64s(&[8, 0, 8]).sample();
+    assert!(view!(Sample, layout, bytes).stack_user().unwrap().is_full());
+}
+
 #[test]
 fn vector_registers_follow_the_ordinary_ones() {
     for endian in BOTH {
@@ -398,11 +513,18 @@ fn vector_registers_follow_the_ordinary_ones() {
         assert!(simd.vectors().map(Vec::from_iter).eq([[1, 2], [3, 4]]));
         assert!(simd.predicates().map(Vec::from_iter).eq([[5]]));
 
-        let newer = Bytes::new(endian).u64s(&[2 | 8, 70, 80, 9]).sample();
         assert_eq!(
-            parse(&layout, &newer).unwrap_err().kind(),
-            ParseErrorKind::Unsupported
+            serde_json::json!(registers),
+            serde_json::json!({"abi": "64", "mask": "0x180", "values": ["0x46", "0x50"], "simd": {
+                "vectors": [["0x1", "0x2"], ["0x3", "0x4"]], "predicates": [["0x5"]],
+            }})
         );
+        assert_eq!((registers.mask(), registers.get(7)), (0x180, Some(70)));
+
+        let newer = Bytes::new(endian).u64s(&[2 | 8, 70, 80, 9]).sample();
+        let error = parse(&layout, &newer).unwrap_err();
+        assert_eq!(error.kind(), ParseErrorKind::Unsupported);
+        assert!(error.to_string().contains("ABI bits 0x8;"), "{error}");
     }
 }
 

@@ -354,6 +354,7 @@ fn a_fork_is_about_the_child_while_its_trailer_names_the_parent() {
         (Some(20), Some(21), Some(500))
     );
     assert_eq!(record.sample_id().unwrap().tid(), Some(11));
+    assert_eq!(view!(Fork, traced, bytes).ppid(), 10);
 
     let (bare, bytes) = (
         Attr::sampling(ALL_IDS).layout(Endian::Big),
@@ -433,4 +434,136 @@ fn the_encoder_appends_nothing_when_it_refuses() {
     );
     assert!(message(encoder.read(0, 0, &[ReadValue::default(); 2])).contains("GROUP"));
     assert_eq!(out, [1, 2, 3]);
+}
+
+#[test]
+fn records_without_a_trailer_give_their_own_time_and_ids() {
+    let layout = Attr::default().layout(Endian::Big);
+    for (kind, words, expected) in [
+        (2, &[77, 6][..], [None, Some(77), None]),
+        (5, &[500, 77, 78], [Some(500), Some(77), Some(78)]),
+        (6, &[500, 77, 78], [Some(500), Some(77), Some(78)]),
+    ] {
+        let bytes = Bytes::new(Endian::Big).u64s(words).record(kind, 0);
+        let record = parse(&layout, &bytes).unwrap();
+        assert_eq!([record.time(), record.id(), record.stream_id()], expected);
+    }
+}
+
+#[test]
+fn a_switch_names_its_own_thread_through_the_trailer() {
+    let layout = layout(Endian::Big);
+    for (misc, is_in) in [(0, true), (1 << 13, false)] {
+        let bytes = with_trailer(Bytes::new(Endian::Big)).record(14, misc);
+        let s = view!(Switch, layout, bytes);
+        assert_eq!(
+            (s.is_in(), s.pid(), s.cpu(), s.time()),
+            (is_in, Some(10), Some(3), Some(500))
+        );
+        assert_eq!(
+            json!(s.sample_id()),
+            json!({"pid": 10, "tid": 11, "time": 500, "cpu": 3, "id": 77, "stream_id": 78})
+        );
+        assert_eq!(json!(s), json!(Record::Switch(s)));
+    }
+}
+
+#[test]
+fn samples_that_a_filter_dropped_are_told_from_lost_ones() {
+    let layout = Attr::default().layout(Endian::Big);
+    for (misc, filtered) in [(0, json!(null)), (1 << 15, json!(true))] {
+        let bytes = Bytes::new(Endian::Big).u64s(&[6]).record(13, misc);
+        let lost = view!(LostSamples, layout, bytes);
+        assert_eq!(
+            (lost.is_filtered(), &json!(lost)["filtered"]),
+            (misc != 0, &filtered)
+        );
+    }
+}
+
+#[test]
+fn a_mapping_has_its_mode_and_marks_and_an_exclusive_end() {
+    let layout = Attr::default().layout(Endian::Big);
+    for (len, misc) in [(0, 1), (16, 1 | 1 << 12)] {
+        let bytes = Bytes::new(Endian::Big)
+            .u64s(&[0, 0x1000, len, 0, 0])
+            .record(1, misc);
+        let mmap = view!(Mmap, layout, bytes);
+        assert_eq!(
+            (mmap.cpu_mode(), mmap.is_empty()),
+            (CpuMode::KERNEL, len == 0)
+        );
+        assert_eq!(
+            (mmap.contains(0x1000), mmap.contains(0x1010)),
+            (len != 0, false)
+        );
+        assert_eq!(json!(mmap)["listing_cut"] == true, misc != 1);
+    }
+}
+
+#[test]
+fn a_build_id_has_up_to_20_bytes() {
+    let layout = Attr::default().layout(Endian::Big);
+    let id = b"0123456789abcdefghij";
+    for (len, expected) in [(0, Some(None)), (20, Some(Some(&id[..]))), (21, None)] {
+        let body = Bytes::new(Endian::Big)
+            .u64s(&[0; 4])
+            .raw(&[len, 0, 0, 0])
+            .raw(id);
+        let bytes = body.u64s(&[0, 0]).record(10, 1 << 14);
+        let found = match parse(&layout, &bytes) {
+            Ok(Record::Mmap(mmap)) => Some(mmap.build_id()),
+            _ => None,
+        };
+        assert_eq!(found, expected);
+    }
+    // Without the mark, the same byte is part of a device number.
+    let body = Bytes::new(Endian::Big).u64s(&[0; 4]).u32s(&[200 << 24, 0]);
+    let bytes = body.u64s(&[0; 4]).record(10, 0);
+    assert_eq!(view!(Mmap, layout, bytes).inode().unwrap().major, 200 << 24);
+}
+
+#[test]
+fn kernel_symbols_and_programs_have_their_flags() {
+    let layout = Attr::default().layout(Endian::Big);
+    for (len, flags) in [(0, 0), (48, 2)] {
+        let body = Bytes::new(Endian::Big)
+            .u64s(&[0x9000])
+            .u32s(&[len])
+            .u16s(&[1, flags]);
+        let bytes = body.record(17, 0);
+        let symbol = view!(Ksymbol, layout, bytes);
+        assert_eq!(
+            (symbol.is_empty(), symbol.is_unregister()),
+            (len == 0, false)
+        );
+    }
+    let bytes = Bytes::new(Endian::Big)
+        .u16s(&[2, 5])
+        .u32s(&[0; 3])
+        .record(18, 0);
+    assert_eq!(view!(BpfEvent, layout, bytes).flags(), 5);
+}
+
+#[test]
+fn the_format_of_aux_data_is_the_second_byte_of_its_flags() {
+    let layout = Attr::default().layout(Endian::Big);
+    let bytes = Bytes::new(Endian::Big)
+        .u64s(&[0, 0, 0x1_ab01])
+        .record(11, 0);
+    assert_eq!(view!(Aux, layout, bytes).format(), 0xab);
+}
+
+#[test]
+fn a_namespace_is_found_by_its_kind() {
+    let layout = Attr::default().layout(Endian::Big);
+    let bytes = Bytes::new(Endian::Big)
+        .u64s(&[0, 2, 4, 40, 5, 50])
+        .record(16, 0);
+    let list = view!(Namespaces, layout, bytes);
+    let inode = |kind| list.get(kind).map(|namespace| namespace.inode);
+    assert_eq!(
+        [NamespaceKind::UTS, NamespaceKind::IPC].map(inode),
+        [Some(50), None]
+    );
 }

@@ -8,6 +8,7 @@ use perfev_testkit::{Need, corpus, require};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
+use serde_test::{Configure, Token, assert_ser_tokens};
 
 use crate::support::{BOTH, Bytes, seeded};
 
@@ -98,6 +99,183 @@ fn an_array_of_longs_stays_bytes_until_their_size_is_known() {
     assert_eq!(shown(&format), "mask=[1,0]");
     format.set_long_size(8);
     assert_eq!(shown(&format), "mask=[1]");
+}
+
+#[test]
+fn a_format_keeps_what_the_kernel_wrote() {
+    let text = "name: wake\nID: 42\nformat:\n\
+        \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\
+        \tfield:short common_pid;\toffset:2;\tsize:2;\tsigned:1;\n\n\
+        \tfield:char comm[4];\toffset:4;\tsize:4;\tsigned:0;\n\
+        \tfield:int prio;\toffset:8;\tsize:4;\tsigned:1;\n\n\
+        print fmt: \"%s\", REC->comm\n";
+    let format = Format::parse(text).unwrap();
+    assert_eq!(format.to_string(), text);
+    let field = |name, c_type, offset, size, signed| json!({"name": name, "c_type": c_type, "offset": offset, "size": size, "signed": signed});
+    let expected = json!({"name": "wake", "id": 42, "print_format": "\"%s\", REC->comm", "fields": [
+        field("common_type", "unsigned short", 0, 2, false),
+        field("common_pid", "short", 2, 2, true),
+        field("comm", "char", 4, 4, false),
+        field("prio", "int", 8, 4, true),
+    ]});
+    assert_eq!((json!(format), format.id()), (expected, 42));
+    assert!(
+        format
+            .fields()
+            .iter()
+            .map(|field| field.is_signed())
+            .eq([false, true, false, true])
+    );
+
+    let payload = format
+        .decode(b"\0\0\0\0sh\0\0\0\0\0\x05", Endian::Big)
+        .unwrap();
+    assert_eq!(
+        format!("{payload:?}"),
+        r#"wake { comm: Text("sh"), prio: Signed(5) }"#
+    );
+    assert_eq!(payload.format(), &format);
+}
+
+#[test]
+fn only_the_leading_fields_are_common() {
+    let format = format(&[
+        ("u8 common_flags", 1, false),
+        ("u8 a", 1, false),
+        ("u8 common_b", 1, false),
+    ]);
+    let payload = format.decode(&[1, 2, 3], Endian::Big).unwrap();
+    assert_eq!(payload.to_string(), "a=2 common_b=3");
+    assert_ser_tokens(
+        &payload.readable(),
+        &[
+            Token::Map { len: Some(2) },
+            Token::Str("a"),
+            Token::U64(2),
+            Token::Str("common_b"),
+            Token::U64(3),
+            Token::MapEnd,
+        ],
+    );
+}
+
+/// How the last field shows, when the payload's bytes count up from 1 and are big-endian.
+fn last_field(fields: &[(&str, usize, bool)]) -> String {
+    let format = format(fields);
+    let start = format.fields().last().unwrap().offset();
+    let bytes = [vec![0; start], (1..=8).collect()].concat();
+    let payload = format.decode(&bytes, Endian::Big).unwrap();
+    payload.iter().last().unwrap().1.to_string()
+}
+
+#[test]
+fn an_elements_width_follows_from_the_count_or_the_type() {
+    const BYTES: &str = "0102030405060708";
+    const SHORTS: &str = "[258,772,1286,1800]";
+    const INTS: &str = "[16909060,84281096]";
+    const LONG: &str = "[72623859790382856]";
+    for (declaration, size, signed, expected) in [
+        ("s8 a[]", 0, true, "[1,2,3,4,5,6,7,8]"),
+        ("unsigned char a[]", 0, false, BYTES),
+        ("const unsigned short a[]", 0, false, SHORTS),
+        ("unsigned a[]", 0, false, INTS),
+        ("__u32 a[N]", 8, false, INTS),
+        ("long long a[]", 0, true, LONG),
+        ("size_t a[]", 0, false, BYTES),
+        ("mystery_t a[]", 0, false, BYTES),
+        ("mystery_t a[4]", 8, false, SHORTS),
+        ("mystery_t a[sizes[0]]", 8, false, BYTES),
+        ("u32[2] a", 8, false, INTS),
+        ("u32 a[0]", 0, false, INTS),
+        ("u32 a[0]", 8, false, INTS),
+        ("u16 a[2]", 0, false, SHORTS),
+        ("u32 a[N]", 6, false, "010203040506"),
+        ("char * a[2]", 8, false, "[0x1020304,0x5060708]"),
+        ("struct page * a", 4, false, "0x1020304"),
+        ("union u a", 4, false, "01020304"),
+        ("struct pair a[2]", 8, false, BYTES),
+        ("u24 a", 3, false, "010203"),
+        // The size of one element, as some old kernels state it.
+        ("nid_t a[3]", 4, false, "[16909060]"),
+    ] {
+        assert_eq!(
+            last_field(&[(declaration, size, signed)]),
+            expected,
+            "{declaration}"
+        );
+    }
+    // Only a lone long or pointer shows the kernel's word size.
+    for (before, size, expected) in [
+        ("void * p", 4, INTS),
+        ("size_t n", 8, LONG),
+        ("long n", 2, BYTES),
+        ("long n[2]", 8, BYTES),
+        ("long long n", 8, BYTES),
+        ("int n", 4, BYTES),
+        ("__data_loc long[] n", 4, BYTES),
+    ] {
+        let fields = [(before, size, false), ("unsigned long a[]", 0, false)];
+        assert_eq!(last_field(&fields), expected, "{before}");
+    }
+}
+
+#[test]
+fn a_sign_that_is_not_stated_follows_from_the_type() {
+    for (declaration, signed) in [
+        ("int a", true),
+        ("pid_t a", true),
+        ("unsigned int a", false),
+        ("u32 a", false),
+        ("int * a", false),
+    ] {
+        let text = text(&[(declaration, 4, false)]).replace("\tsigned:0;", "");
+        assert_eq!(
+            Format::parse(&text).unwrap().fields()[0].is_signed(),
+            signed,
+            "{declaration}"
+        );
+    }
+}
+
+#[test]
+fn arrays_are_indexed_and_compare_by_their_elements() {
+    let format = format(&[("u16 a[]", 0, false)]);
+    let array = |bytes, endian| {
+        let payload = format.decode(bytes, endian).unwrap();
+        payload.get("a").unwrap().as_array().unwrap()
+    };
+    let a = array(&[0, 1, 0, 2, 9], Endian::Big);
+    assert_eq!(
+        (a.len(), a.get(1), a.get(2)),
+        (2, Some(Value::Unsigned(2)), None)
+    );
+    assert_eq!(a.as_bytes(), [0, 1, 0, 2, 9]);
+    assert!(!a.is_empty() && array(&[], Endian::Big).is_empty());
+    assert_eq!(a, array(&[1, 0, 2, 0], Endian::Little));
+    assert_ne!(a, array(&[1, 0, 2, 0], Endian::Big));
+}
+
+#[test]
+fn a_fields_bytes_are_shown_however_many() {
+    assert_eq!(Value::Bytes(&[0xab; 65]).to_string(), "ab".repeat(65));
+}
+
+#[test]
+fn numbers_convert_only_where_they_fit() {
+    for (value, unsigned, signed) in [
+        (Value::Unsigned(7), Some(7), Some(7)),
+        (Value::Signed(7), Some(7), Some(7)),
+        (Value::Pointer(u64::MAX), Some(u64::MAX), None),
+        (Value::Bytes(&[7]), None, None),
+    ] {
+        assert_eq!((value.as_u64(), value.as_i64()), (unsigned, signed));
+    }
+}
+
+#[test]
+fn a_format_may_be_as_long_as_the_limit() {
+    let text = text(&[("int a", 4, true)]);
+    assert!(Format::parse(&(" ".repeat((1 << 20) - text.len()) + &text)).is_ok());
 }
 
 #[test]
