@@ -110,15 +110,8 @@ fn threads_by_process(
             tasks::all_processes()?
         }
         Tasks::ThisThread | Tasks::Threads(_) => {
-            let mut tids: Vec<_> = event
-                .counter
-                .descriptors()
-                .iter()
-                .filter_map(|d| d.thread())
-                .collect();
-            tids.dedup();
             let mut processes = BTreeMap::<_, Vec<_>>::new();
-            for tid in tids {
+            for tid in event.threads() {
                 process_of(tid)?
                     .into_iter()
                     .for_each(|pid| processes.entry(pid).or_default().push(tid));

@@ -9,6 +9,7 @@
 
 mod aux_area;
 mod batch;
+mod births;
 mod builder;
 mod clock;
 mod existing;

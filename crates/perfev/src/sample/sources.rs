@@ -6,7 +6,7 @@ use perfev_core::{Attr, Descriptor};
 use perfev_record::{Endian, Layout, Layouts};
 
 use super::builder::{counts_hits, has_side_records};
-use super::existing;
+use super::{births, existing};
 use crate::events::Event;
 use crate::open::OpenGroup;
 use crate::target::Tasks;
@@ -47,6 +47,14 @@ impl SampledEvent {
     #[must_use]
     pub fn counter(&self) -> &Counter {
         &self.counter
+    }
+
+    /// The threads that it was opened on.
+    pub(super) fn threads(&self) -> Vec<u32> {
+        let descriptors = self.counter.descriptors();
+        let mut tids: Vec<_> = descriptors.iter().filter_map(|d| d.thread()).collect();
+        tids.dedup();
+        tids
     }
 
     /// Whether it is a member of a group that writes no records of its own.
@@ -143,20 +151,39 @@ impl Sources {
 
     /// Enables the leaders that were built enabled, and tells whether there were any.
     pub(super) fn start_if_asked(&mut self) -> Result<bool> {
-        self.events
-            .iter_mut()
-            .try_for_each(|event| event.counter.start_if_asked())?;
-        Ok(self.leaders().any(Counter::starts_enabled))
+        let is_asked = self.leaders().any(Counter::starts_enabled);
+        if is_asked {
+            self.despite_births(|events| {
+                let mut counters = events.iter_mut().map(|event| &mut event.counter);
+                counters.try_for_each(Counter::start_if_asked)
+            })?;
+        }
+        Ok(is_asked)
     }
 
     pub(super) fn switch(&mut self, on: bool) -> Result<()> {
-        let counters = self.events.iter_mut().map(|event| &mut event.counter);
-        let mut leaders = counters.filter(|counter| counter.is_leader());
-        if on {
-            leaders.try_for_each(Counter::enable)
-        } else {
-            leaders.rev().try_for_each(Counter::disable)
-        }
+        self.despite_births(|events| {
+            let counters = events.iter_mut().map(|event| &mut event.counter);
+            let mut leaders = counters.filter(|counter| counter.is_leader());
+            if on {
+                leaders.try_for_each(Counter::enable)
+            } else {
+                leaders.rev().try_for_each(Counter::disable)
+            }
+        })
+    }
+
+    /// Runs `switch`, and where events inherit runs it again for the threads that it passed by.
+    fn despite_births(&mut self, switch: impl Fn(&mut [SampledEvent]) -> Result<()>) -> Result<()> {
+        switch(&mut self.events)?;
+        let inheriting = || self.events.iter().filter(|event| event.attr.inherit());
+        let Some(event) = inheriting().next().filter(|_| !self.awaits_exec()) else {
+            return Ok(());
+        };
+        let follows_children =
+            self.target.children || inheriting().any(|event| !event.attr.inherit_thread());
+        births::wait_for(&self.target, event, follows_children);
+        switch(&mut self.events)
     }
 
     pub(super) fn caveats(&self) -> Vec<Caveat> {

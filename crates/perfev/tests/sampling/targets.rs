@@ -2,12 +2,16 @@
 
 use std::io::Read;
 use std::process::{Command, Stdio};
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 use perfev::events::Software;
 use perfev::{Builder, Caveat, HeldCommand, Record, SampleFlag, Sampler, Target, Wake};
-use perfev_testkit::{Cgroup, Pages, allowed_cpus, gettid, isolated, pin_to_cpu, require};
+use perfev_testkit::{
+    Cgroup, Feature, Pages, allowed_cpus, gettid, isolated, lab_guest, pin_to_cpu, require,
+};
 
 use crate::support::*;
 
@@ -64,6 +68,58 @@ fn threads_that_come_and_go_during_the_attach_are_sampled_once() {
                     assert_each_page_once(pages, &found);
                 }
             }
+        }
+    });
+}
+
+/// Switches the sampler while a thread that has inherited it starts others. Returns how many those
+/// were, and how many were then seen to change their name.
+fn renames_after_switching(on: bool, delay: Duration) -> (usize, usize) {
+    let mut names = Builder::new(Software::DUMMY);
+    names.comm(true).inherit(true).enabled(!on);
+    let mut builder = Sampler::builder();
+    builder.event(&names).describe_existing(false);
+    let mut sampler = builder.ring_bytes(64 << 10).build().unwrap();
+
+    let gate = RwLock::new(());
+    let is_switched = AtomicBool::new(false);
+    let closed = gate.write().unwrap();
+    let born = thread::scope(|scope| {
+        let child = || {
+            drop(gate.read());
+            rename_thread(b"child");
+        };
+        let is_switched = &is_switched;
+        let parent = scope.spawn(move || {
+            let turns = (0..50).take_while(|_| !is_switched.load(SeqCst));
+            turns.map(|_| scope.spawn(child)).collect::<Vec<_>>().len()
+        });
+        thread::sleep(delay);
+        let switched = if on {
+            sampler.enable()
+        } else {
+            sampler.disable()
+        };
+        is_switched.store(true, SeqCst);
+        let born = parent.join();
+        drop(closed);
+        switched.map(|()| born.unwrap())
+    });
+    let renames = read(&mut sampler, |record| {
+        matches!(record, Record::Comm(_)).then_some(())
+    });
+    (born.unwrap(), renames.len())
+}
+
+#[test]
+fn a_thread_born_during_a_switch_is_switched_too() {
+    require!(PerfEvents);
+    isolated(|| {
+        // Left to itself, the kernel passes a thread by in about one round of a hundred.
+        for round in 0..if lab_guest().is_some() { 4 } else { 300 } {
+            let on = round % 2 == 0;
+            let (born, seen) = renames_after_switching(on, Duration::from_micros(200 + round));
+            assert_eq!(seen, if on { born } else { 0 }, "round {round}");
         }
     });
 }
@@ -181,6 +237,62 @@ fn every_cpu_is_sampled_and_every_process_described() {
             .iter()
             .all(|tid| named.contains(tid))
     );
+}
+
+#[test]
+fn a_cpu_that_goes_offline_keeps_its_records_and_ends_no_wait() {
+    require!(
+        SystemWide,
+        TwoCpus,
+        ChangeSysctl,
+        KernelHas(Feature::LostCount)
+    );
+    let set_online = |state| std::fs::write("/sys/devices/system/cpu/cpu1/online", state).unwrap();
+    let worker = Worker::new();
+    let touch_on = |cpu| {
+        worker.run(move || pin_to_cpu(cpu));
+        worker.touch(50)
+    };
+    pin_to_cpu(0);
+    for target in [Target::system(), worker.target().on([0, 1])] {
+        let is_of_cpus = target == Target::system();
+        let mut builder = Sampler::builder();
+        builder
+            .group([&faults(), &Builder::new(Software::PAGE_FAULTS_MIN)])
+            .target(target);
+        let mut sampler = builder.build().unwrap();
+        sampler.enable().unwrap();
+        let before = touch_on(1);
+
+        let (wake, during) = thread::scope(|scope| {
+            let waiter = scope.spawn(|| sampler.wait(Some(Duration::from_millis(500))));
+            set_online("0");
+            let during = touch_on(0);
+            (waiter.join(), during)
+        });
+        let switched = sampler.disable().and(sampler.enable());
+        set_online("1");
+        assert_eq!(wake.unwrap().unwrap(), Wake::TimedOut);
+        switched.unwrap();
+        let after = touch_on(1);
+        sampler.disable().unwrap();
+
+        let merged = sampler.merged().unwrap();
+        let found: Vec<_> = merged.flat_map(|item| address(item.unwrap().1)).collect();
+        assert_each_page_once(&before, &found);
+        assert_each_page_once(&during, &found);
+        assert_eq!(
+            found.len() as u64 + sampler.lost().unwrap(),
+            produced(&sampler)
+        );
+        if is_of_cpus {
+            assert_eq!(within(&after, &found), []);
+            assert_eq!(sampler.caveats(), [Caveat::CpusChanged]);
+        } else {
+            assert_each_page_once(&after, &found);
+            assert_eq!(sampler.caveats(), []);
+        }
+    }
 }
 
 #[test]

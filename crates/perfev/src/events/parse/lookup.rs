@@ -405,6 +405,14 @@ fn dynamic(
     mut is_named: bool,
 ) -> Parsed<Event> {
     let fields = builder.term_names();
+    let has_code = terms
+        .iter()
+        .any(|term| names::raw_code(&term.key.text).is_some());
+    let like_codes = if has_code {
+        builder.event_names()
+    } else {
+        Vec::new()
+    };
     for &term in terms {
         let Word { text: word, span } = &term.key;
         let at_term = |error| Mistake::at(&term.span(), error);
@@ -413,7 +421,7 @@ fn dynamic(
         } else if term.value.is_some() {
             return Err(unknown_term(term, fields));
         } else if let Some(code) =
-            names::raw_code(word).filter(|_| pmu::find(&builder.event_names(), word).is_none())
+            names::raw_code(word).filter(|_| pmu::find(&like_codes, word).is_none())
         {
             builder.field("config", code).map_err(at_term)?;
         } else if let Err(error) = builder.event(word) {

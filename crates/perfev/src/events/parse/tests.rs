@@ -453,3 +453,57 @@ fn the_catalog_lists_each_event_once_by_a_name_that_parses() {
         server.parse(&event.name().replace('?', "1")).unwrap();
     }
 }
+
+#[test]
+fn every_pairing_of_a_name_and_its_terms_parses_back_or_is_refused() {
+    let names = [
+        "cpu",
+        "CPU_*",
+        "cpu_core",
+        "*core",
+        "*",
+        "s*",
+        "t*",
+        "u*",
+        "k*",
+        "?probe",
+        "imc",
+        "*imc_?",
+        "*imc*",
+        "power",
+        "software",
+        "type4",
+        "read",
+        "r0ead",
+        "slots",
+        "mem-stores",
+        "cycles",
+        "sched:*",
+        "kprobe:f",
+        "mem:8",
+    ];
+    let terms = [
+        "",
+        "cycles",
+        "PERF_COUNT_HW_BRANCH_INSTRUCTIONS",
+        "LLC",
+        "read",
+        "r0ead",
+        "slots",
+        "mem-stores,event=1",
+        "clockticks",
+        "faults",
+        "config=2",
+        "config1=1,config=3",
+        "retprobe",
+        "name=cycles",
+        "name='cpu//'",
+    ];
+    for description in [SERVER, HYBRID] {
+        let machine = Machine::new(description);
+        let texts = names
+            .iter()
+            .flat_map(|name| terms.map(|terms| format!("{name}/{terms}/")));
+        assert!(texts.filter(|text| machine.parse(text).is_ok()).count() > 50);
+    }
+}
