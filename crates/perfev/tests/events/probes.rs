@@ -106,6 +106,8 @@ fn a_function_by_name_says_which_feature_it_needs() {
 
 #[cfg(feature = "symbols")]
 mod by_name {
+    use perfev_testkit::{Isolated, Limit};
+
     use super::*;
 
     #[test]
@@ -145,6 +147,55 @@ mod by_name {
                 "{error}"
             );
         }
+    }
+
+    /// An ELF file of about 1 MiB, in which 20,000 functions each have one name of 512 KiB.
+    fn file_of_endless_names() -> Vec<u8> {
+        const SYMBOLS: u64 = 20_000;
+        const STRINGS: u64 = 512 << 10;
+        let mut file = b"\x7fELF\x02\x01\x01".to_vec();
+        file.resize(16, 0);
+        let mut put = |fields: &[(usize, u64)]| {
+            for &(size, value) in fields {
+                file.extend(&value.to_le_bytes()[..size]);
+            }
+        };
+        let (sections, symbols) = (64 + 56, 64 + 56 + 3 * 64);
+        put(&[
+            (2, 3),
+            (2, 62),
+            (4, 1),
+            (8, 0),
+            (8, 64),
+            (8, sections),
+            (4, 0),
+        ]);
+        put(&[64, 56, 1, 64, 3, 2].map(|value| (2, value)));
+        // One loaded segment, then the null section, the symbols and the strings.
+        put(&[(4, 1), (4, 5)]);
+        put(&[0, 0, 0, 4096, 4096, 4096].map(|value| (8, value)));
+        for (kind, offset, size, link, entry) in [
+            (0, 0, 0, 0, 0),
+            (2, symbols, 24 * SYMBOLS, 2, 24),
+            (3, symbols + 24 * SYMBOLS, STRINGS, 0, 0),
+        ] {
+            put(&[(4, 0), (4, kind), (8, 0), (8, 0), (8, offset), (8, size)]);
+            put(&[(4, link), (4, 0), (8, 1), (8, entry)]);
+        }
+        (0..SYMBOLS).for_each(|_| put(&[(4, 0), (1, 0x12), (1, 0), (2, 1), (8, 64), (8, 1)]));
+        file.resize(file.len() + STRINGS as usize, b'f');
+        file
+    }
+
+    #[test]
+    fn a_damaged_symbol_table_costs_no_more_than_its_size() {
+        let capped = Isolated::new().limit(Limit::AddressSpace, 512 << 20);
+        capped.run(|| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, file_of_endless_names()).unwrap();
+            let error = UProbe::symbol(&file, "ffff").unwrap_err();
+            assert!(error.reason().contains("defines no function"), "{error}");
+        });
     }
 
     #[test]

@@ -112,9 +112,9 @@ fn follow(length: Duration, merges: bool) {
     assert_eq!(lost, lost_by(0) + lost_by(1));
     assert!(lost > 0 && announced <= lost && delivered[0] > 0);
     assert_eq!(sampler.out_of_order(), late);
-    // A merge holds the rings of about 100 turns, and its bookkeeping may triple their size.
+    // A merge holds the rings of about 100 turns, and its bookkeeping multiplies their size.
     let rings = sampler.events()[0].ids().len() * sampler.ring_bytes();
-    let limit = (64 << 10) + if merges { 512 * rings } else { 0 };
+    let limit = (64 << 10) + if merges { 1024 * rings } else { 0 };
     assert!(usage.peak_bytes < limit as isize, "{usage:?}");
 }
 

@@ -166,7 +166,7 @@ fn sizes_past_their_limits_are_refused_without_the_memory_for_them() {
                     "65,528",
                 ),
                 (
-                    &of(faults().wakeup_watermark(u32::MAX)),
+                    &of(faults().wakeup_watermark(1 << 31)),
                     InvalidInput,
                     "wakeup_watermark",
                 ),
