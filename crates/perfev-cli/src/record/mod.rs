@@ -113,6 +113,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut recorder = Recorder::new(writer, cannot_write)?;
 
     let samplers = &mut opened.samplers;
+    let first_caveats = samplers[0].caveats();
+    first_caveats.iter().for_each(terminal::warning);
     if workload.needs_enable() {
         samplers.iter_mut().try_for_each(Sampler::enable)?;
     }
@@ -125,6 +127,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let followed = follow(samplers, &mut recorder, &mut running);
     // Even after a failure, what the rings hold is worth saving.
     let totals = recorder.finish(samplers);
+    let caveats = samplers[0].caveats().into_iter();
+    caveats
+        .filter(|caveat| !first_caveats.contains(caveat))
+        .for_each(terminal::warning);
     let outcome = followed
         .and(totals)
         .map(|totals| totals.show(&destination.name()));

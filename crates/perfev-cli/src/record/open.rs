@@ -74,10 +74,6 @@ pub fn samplers(args: &Args, events: Option<EventList>, target: &Target) -> Resu
              CAP_PERFMON or `sysctl kernel.perf_event_paranoid=1`",
         );
     }
-    opened.samplers[0]
-        .caveats()
-        .into_iter()
-        .for_each(terminal::warning);
     Ok(opened)
 }
 

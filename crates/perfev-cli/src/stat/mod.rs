@@ -65,6 +65,7 @@ fn count_runs(args: &Args, assignments: &[Assignment], output: &mut Output<'_>) 
             // A run that was cut short would spoil the mean of the whole ones.
             if run == 1 || !running.is_interrupted() {
                 let totals = counters.read()?;
+                output.note_caveats_of(&totals);
                 output.export(&counters, &totals)?;
                 tally.add(counters.split(&totals)?)?;
             }
@@ -119,6 +120,7 @@ fn print_intervals(
             counters.disable()?;
         }
         let totals = counters.read()?;
+        output.note_caveats_of(&totals);
         let mut latest = totals.clone();
         for (now, then) in latest.iter_mut().zip(&earlier) {
             *now = now.since(then)?;

@@ -65,7 +65,17 @@ impl<'a> Output<'a> {
             let (stream, colour) = self.open_stream()?;
             self.stream = Some((stream, Table::new(colour)));
         }
-        for caveat in counters.caveats() {
+        self.note_caveats(counters.caveats());
+        Ok(())
+    }
+
+    /// Some caveats arise while counting, so each read comes here before it is printed.
+    pub fn note_caveats_of(&mut self, totals: &[Counts]) {
+        self.note_caveats(totals.iter().flat_map(Counts::caveats).copied());
+    }
+
+    fn note_caveats(&mut self, caveats: impl Iterator<Item = Caveat>) {
+        for caveat in caveats {
             if self.caveats_seen.contains(&caveat) {
                 continue;
             }
@@ -75,7 +85,6 @@ impl<'a> Output<'a> {
                 false => self.remarks.push(format!("Warning: {caveat}")),
             }
         }
-        Ok(())
     }
 
     fn open_stream(&self) -> Result<(Box<dyn Write>, Colour)> {

@@ -7,7 +7,7 @@ use perfev_testkit::{Cgroup, allowed_cpus, require};
 use super::prometheus::value;
 use super::workload::{Waiting, running, start_with_cat};
 use super::{csv_of, parse_csv, stat};
-use crate::support::{Outcome, succeed};
+use crate::support::{Outcome, perfev, succeed};
 
 #[test]
 fn instructions_are_counted() {
@@ -74,6 +74,21 @@ fn each_cpu_has_its_rows_and_its_series() {
             &format!("perfev_events_total{{event=\"page-faults\",cpu=\"{last}\"}}")
         ) >= 3000.0
     );
+}
+
+#[test]
+fn stat_and_record_warn_of_a_cpu_that_went_offline() {
+    require!(SystemWide, TwoCpus, ChangeSysctl);
+    perfev_testkit::pin_to_cpu(0);
+    let directory = tempfile::tempdir().unwrap();
+    let off_and_on = "cd /sys/devices/system/cpu/cpu1 && echo 0 > online && echo 1 > online";
+    for command in ["stat", "stat -x,", "stat -I 100000", "record"] {
+        for (script, warnings) in [("true", 0), (off_and_on, 1)] {
+            let mut command = perfev(&format!("{command} -a -e page-faults -- sh -c"));
+            let said = succeed(command.arg(script).current_dir(&directory)).stderr;
+            assert_eq!(said.matches("went offline").count(), warnings, "{said}");
+        }
+    }
 }
 
 /// Runs `stat` while two cgroups take 1,000 and 3,000 faults. `A` and `B` stand for their names.
