@@ -6,6 +6,13 @@ use crate::Feature;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a recording could not be read or written. The kind is stable; the message is not.
+///
+/// ```
+/// use perfev_data::{ErrorKind, Reader};
+///
+/// let error = Reader::from_slice(b"PERFILE2").unwrap_err();
+/// assert_eq!((error.kind(), error.offset()), (ErrorKind::Truncated, Some(8)));
+/// ```
 #[derive(Debug)]
 pub struct Error(Box<Details>);
 
@@ -29,7 +36,7 @@ pub enum ErrorKind {
     NotPerfData,
     /// The input ends too early.
     Truncated,
-    /// The recording program did not finish the file, or is still writing it.
+    /// The recording program did not finish the recording, or is still writing it.
     Unfinished,
     /// The input contradicts the format or itself.
     Malformed,

@@ -77,3 +77,8 @@ kinds! {
 
 /// The subtype of an [`EVENT_UPDATE`] that names its event.
 pub(crate) const UPDATE_NAME: u64 = 2;
+
+/// Pipe mode has no end of its own, so our writer puts its records between two [`FINISHED_ROUND`]s
+/// with these bodies. To other readers they are empty rounds.
+pub(crate) const BEGIN_MARK: &[u8] = b"perfev\0\x01";
+pub(crate) const END_MARK: &[u8] = b"perfev\0\x02";

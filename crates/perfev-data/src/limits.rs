@@ -1,9 +1,10 @@
 //! What a recording may ask of the reader.
 //!
 //! Unless a limit says otherwise, going beyond it is an error of kind
-//! [`LimitExceeded`](crate::ErrorKind::LimitExceeded).
+//! [`LimitExceeded`](crate::ErrorKind::LimitExceeded). A later release may raise a limit, but will
+//! not lower one.
 
-/// Events in one recording.
+/// Events in one recording. A feature that describes more events or tracepoints counts as damaged.
 pub const EVENTS: usize = 1 << 16;
 
 /// Event ids in one recording, over all its events.
@@ -16,6 +17,13 @@ pub const ATTR_BYTES: usize = 4096;
 ///
 /// A file's features that do not fit are left out with a [`Warning`](crate::Warning).
 pub const METADATA_BYTES: u64 = 256 << 20;
+
+/// Bytes in a feature that describes the machine, the groups or simpleperf's session. A larger one
+/// counts as damaged.
+pub const DESCRIPTION_BYTES: usize = 8 << 20;
+
+/// Items in a feature's list, such as the command line's words. A longer one counts as damaged.
+pub const LIST_ITEMS: u32 = 1 << 20;
 
 /// Times that events or their descriptions may change between the records of a stream.
 pub const METADATA_CHANGES: u32 = 256;

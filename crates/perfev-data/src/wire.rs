@@ -1,6 +1,8 @@
 //! The integers and strings that headers and features are made of.
 
-use perfev_record::Endian;
+use perfev_record::{Endian, RecordKind};
+
+use crate::limits;
 
 /// Checked reads. `None` means that the bytes ran out.
 pub(crate) struct Input<'a> {
@@ -49,8 +51,12 @@ impl<'a> Input<'a> {
 
     /// Text after its padded length.
     pub(crate) fn string(&mut self) -> Option<String> {
+        self.padded_string().map(text)
+    }
+
+    pub(crate) fn padded_string(&mut self) -> Option<&'a [u8]> {
         let len = self.u32()?;
-        self.bytes(len).map(text)
+        self.bytes(len)
     }
 
     /// Items after their count. The list grows only as items turn out to be there.
@@ -58,7 +64,8 @@ impl<'a> Input<'a> {
         &mut self,
         mut item: impl FnMut(&mut Self) -> Option<T>,
     ) -> Option<Vec<T>> {
-        (0..self.u32()?).map(|_| item(self)).collect()
+        let count = self.u32().filter(|&count| count <= limits::LIST_ITEMS)?;
+        (0..count).map(|_| item(self)).collect()
     }
 }
 
@@ -151,20 +158,19 @@ impl Output {
     }
 
     /// A record with `body`, padded to eight bytes. `None` if its size does not fit the header.
-    pub(crate) fn record(
+    pub(crate) fn record(&mut self, kind: RecordKind, misc: u16, body: &[u8]) -> Option<&mut Self> {
+        let padded = Self::new(self.endian).bytes(body).align().finish();
+        self.unpadded_record(kind, misc, &padded)
+    }
+
+    /// The same for the few kinds that perf takes at any size.
+    pub(crate) fn unpadded_record(
         &mut self,
-        kind: perfev_record::RecordKind,
+        kind: RecordKind,
         misc: u16,
         body: &[u8],
     ) -> Option<&mut Self> {
-        let padded = body.len().next_multiple_of(8);
-        let size = u16::try_from(8 + padded).ok()?;
-        Some(
-            self.u32(kind.0)
-                .u16(misc)
-                .u16(size)
-                .bytes(body)
-                .zeros(padded - body.len()),
-        )
+        let size = u16::try_from(8 + body.len()).ok()?;
+        Some(self.u32(kind.0).u16(misc).u16(size).bytes(body))
     }
 }

@@ -5,6 +5,9 @@ use crate::{Error, Result, kind};
 
 const ID_BYTES: usize = 20;
 
+/// The kernel reports no longer path, and a little more overflows a buffer in perf.
+const PATH_BYTES: usize = 4088;
+
 /// In a record's `misc`: the byte after the id holds its length.
 const HAS_LENGTH: u16 = 1 << 15;
 
@@ -29,16 +32,16 @@ impl BuildId {
     /// # Errors
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if `id` is longer than 20 bytes, or `path`
-    /// is longer than 32 KiB or has a NUL.
+    /// is longer than 4,088 bytes or has a NUL.
     pub fn new(path: &[u8], id: &[u8], cpu_mode: CpuMode) -> Result<Self> {
         if id.len() > ID_BYTES {
             return Err(Error::invalid(
                 "perf.data holds build ids of at most 20 bytes",
             ));
         }
-        if path.len() > 32 << 10 || path.contains(&0) {
+        if path.len() > PATH_BYTES || path.contains(&0) {
             return Err(Error::invalid(
-                "a build id's path is longer than 32 KiB or has a NUL",
+                "a build id's path is longer than 4,088 bytes or has a NUL",
             ));
         }
         let mut padded = [0; ID_BYTES];
@@ -122,7 +125,8 @@ impl BuildId {
         let misc = u16::from(self.cpu_mode.0) | self.len.map_or(0, |_| HAS_LENGTH);
         Output::new(endian)
             .record(kind::BUILD_ID, misc, &body.c_string(&self.path).finish())
+            .filter(|_| self.path.len() <= PATH_BYTES)
             .map(Output::finish)
-            .ok_or_else(|| Error::invalid("a build id's path does not fit a record"))
+            .ok_or_else(|| Error::invalid("a build id's path is longer than 4,088 bytes"))
     }
 }

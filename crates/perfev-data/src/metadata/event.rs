@@ -51,7 +51,8 @@ impl Event {
     ///
     /// # Errors
     ///
-    /// [`InvalidInput`](ErrorKind::InvalidInput) if `attr` is too short or too long;
+    /// [`InvalidInput`](ErrorKind::InvalidInput) if `attr` is too short or too long, or `name`
+    /// has a NUL;
     /// [`Unsupported`](ErrorKind::Unsupported) if it asks for sample fields of unknown layout.
     pub fn new(
         name: impl Into<String>,
@@ -59,8 +60,12 @@ impl Event {
         endian: Endian,
         ids: impl IntoIterator<Item = u64>,
     ) -> Result<Self> {
+        let name = name.into();
+        if name.contains('\0') {
+            return Err(Error::invalid("an event's name has a NUL"));
+        }
         let mut event = Self::unnamed(attr, endian, ids.into_iter().collect())?;
-        event.set_name(name.into());
+        event.set_name(name);
         Ok(event)
     }
 
@@ -83,7 +88,8 @@ impl Event {
         })
     }
 
-    /// The name that the recorder gave it, or else one worked out from its attr.
+    /// The name that the recorder gave it, or else one worked out from its attr. It may hold
+    /// control characters.
     #[must_use]
     pub fn name(&self) -> &str {
         &self.name

@@ -24,7 +24,18 @@ use crate::{Error, Result, limits};
 ///
 /// An accessor gives `None` where the recording lacks the feature. A damaged feature is missing
 /// too, and the [`Reader`](crate::Reader) reports it. Text that is not UTF-8 is converted lossily;
-/// [`feature`](Self::feature) gives the bytes.
+/// [`feature`](Self::feature) gives the bytes. Text may hold control characters, so escape it for
+/// a terminal. Text given to a setter ends at its first NUL.
+///
+/// ```
+/// use perfev_data::record::Endian;
+/// use perfev_data::{Feature, Metadata};
+///
+/// let mut metadata = Metadata::new(Endian::Little);
+/// metadata.set_total_memory_kib(1024);
+/// assert_eq!(metadata.feature(Feature::TOTAL_MEM), Some(&1024_u64.to_le_bytes()[..]));
+/// assert_eq!(metadata.hostname(), None);
+/// ```
 #[derive(Clone, Debug)]
 pub struct Metadata {
     endian: Endian,
@@ -136,21 +147,12 @@ impl Metadata {
     /// Sets the [`tracepoints`](Self::tracepoints). perf needs the format of every tracepoint
     /// among the events.
     pub fn set_tracepoints(&mut self, tracepoints: impl IntoIterator<Item = Tracepoint>) {
-        self.tracepoints.clear();
-        self.add_tracepoints(tracepoints);
-        let tracepoints: Vec<_> = self.tracepoints().cloned().collect();
-        self.store(
-            Feature::TRACING_DATA,
-            tracing::encode(&tracepoints, self.endian),
-        );
-    }
-
-    fn add_tracepoints(&mut self, tracepoints: impl IntoIterator<Item = Tracepoint>) {
-        self.tracepoints.extend(
-            tracepoints
-                .into_iter()
-                .map(|each| (each.format().id(), each)),
-        );
+        let by_id = tracepoints
+            .into_iter()
+            .map(|each| (each.format().id(), each));
+        self.tracepoints = by_id.collect();
+        let bytes = tracing::encode(self.tracepoints(), self.endian);
+        self.store(Feature::TRACING_DATA, bytes);
     }
 
     /// The format of the raw data in the samples of `event`, if it is a tracepoint.
@@ -191,14 +193,22 @@ impl Metadata {
             None => self.features.remove(&feature),
         };
         Err(Error::invalid(format!(
-            "the feature {feature} does not have the form it should"
+            "the feature {feature} does not have the form it should, or is far too long"
         )))
     }
 
     /// Checks that a feature decodes, and keeps what is looked up for each record.
     fn digest(&mut self, feature: Feature) -> Option<()> {
         match feature {
-            Feature::TRACING_DATA => self.add_tracepoints(tracing::decode(self.feature(feature)?)?),
+            Feature::TRACING_DATA => {
+                let found = tracing::decode(self.feature(feature)?)?;
+                let known = &mut self.tracepoints;
+                let new = found.keys().filter(|id| !known.contains_key(id)).count();
+                if known.len() + new > limits::EVENTS {
+                    return None;
+                }
+                known.extend(found);
+            }
             Feature::BUILD_ID => {
                 for build_id in BuildId::decode_all(self.feature(feature)?, self.endian)? {
                     self.add_build_id(build_id);
@@ -221,6 +231,7 @@ impl Metadata {
             Feature::SAMPLE_TIME => _ = self.input(feature)?.bytes(16)?,
             Feature::COMPRESSED => _ = self.compression()?,
             Feature::CLOCK_DATA => _ = self.clock()?,
+            Feature::SIMPLEPERF_META_INFO => _ = self.input(feature)?,
             Feature::HYBRID_TOPOLOGY => _ = self.hybrid_topology()?,
             _ => {}
         }
@@ -232,6 +243,10 @@ impl Metadata {
     }
 
     fn input(&self, feature: Feature) -> Option<Input<'_>> {
-        Some(Input::new(self.feature(feature)?, self.endian))
+        // Decoded, a feature may take many times its bytes. These two are bounded by their counts.
+        let may_be_long = matches!(feature, Feature::CMDLINE | Feature::EVENT_DESC);
+        let bytes = self.feature(feature)?;
+        (may_be_long || bytes.len() <= limits::DESCRIPTION_BYTES)
+            .then(|| Input::new(bytes, self.endian))
     }
 }

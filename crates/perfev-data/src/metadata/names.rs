@@ -3,21 +3,25 @@
 use std::collections::HashMap;
 
 use super::{Feature, Metadata};
+use crate::limits;
 use crate::wire::{self, Input};
 
 /// A name from the event descriptions, with the first id of its event.
-pub(super) struct Description {
-    name: String,
+pub(super) struct Description<'a> {
+    name: &'a [u8],
     id: Option<u64>,
 }
 
 impl Metadata {
-    pub(super) fn descriptions(&self) -> Option<Vec<Description>> {
+    pub(super) fn descriptions(&self) -> Option<Vec<Description<'_>>> {
         let mut input = self.input(Feature::EVENT_DESC)?;
         let (count, attr_bytes) = (input.u32()?, input.u32()?);
+        if count as usize > limits::EVENTS {
+            return None;
+        }
         let description = |_| {
             input.bytes(attr_bytes)?;
-            let (id_count, name) = (input.u32()?, input.string()?);
+            let (id_count, name) = (input.u32()?, input.padded_string()?);
             let id = Input::new(input.bytes(u64::from(id_count) * 8)?, self.endian).u64();
             Some(Description { name, id })
         };
@@ -27,8 +31,11 @@ impl Metadata {
     /// Takes in one entry of old perf's table from `config` to name.
     pub(crate) fn add_event_type(&mut self, entry: &[u8]) -> Option<()> {
         let mut input = Input::new(entry, self.endian);
-        self.names_by_config
-            .insert(input.u64()?, wire::text(input.rest()));
+        let config = input.u64()?;
+        if self.names_by_config.len() < limits::EVENTS {
+            self.names_by_config
+                .insert(config, wire::text(input.rest()));
+        }
         Some(())
     }
 
@@ -42,20 +49,7 @@ impl Metadata {
 
     /// Gives each event that has no name yet the best one known.
     pub(crate) fn resolve_names(&mut self) {
-        let described = self
-            .descriptions()
-            .unwrap_or_default()
-            .into_iter()
-            .enumerate();
-        let described = described.filter_map(|(position, Description { name, id })| {
-            Some((
-                id.map_or(Some(position), |id| self.layouts.index_of_id(id))?,
-                name,
-            ))
-        });
-        let mut names: HashMap<_, _> = self.simpleperf_names().into_iter().enumerate().collect();
-        names.extend(described);
-
+        let mut names = self.listed_names();
         for (index, event) in self.events.iter_mut().enumerate() {
             let tracepoint = event
                 .tracepoint_id()
@@ -73,16 +67,35 @@ impl Metadata {
         }
     }
 
-    /// simpleperf lists its events in order, each as a line `name,type,config`.
-    fn simpleperf_names(&self) -> Vec<String> {
-        let info = self.simpleperf_info().unwrap_or_default();
-        let list = info.iter().find(|(key, _)| key == "event_type_info");
-        let lines = list
+    /// The names that features have for the events without one, by index.
+    fn listed_names(&self) -> HashMap<usize, String> {
+        let described = self.descriptions().unwrap_or_default();
+        let described = described.into_iter().enumerate();
+        let described = described.filter_map(|(position, Description { name, id })| {
+            let index = id.map_or(Some(position), |id| self.layouts.index_of_id(id))?;
+            Some((index, name))
+        });
+        let listed = self.simpleperf_names().enumerate().chain(described);
+        let listed: HashMap<_, _> = listed.collect();
+        let is_wanted = |index| {
+            self.events
+                .get(index)
+                .is_some_and(|event: &super::Event| !event.is_named())
+        };
+        listed
             .into_iter()
-            .flat_map(|(_, list)| list.lines())
-            .take(self.events.len());
-        lines
-            .map(|line| line.rsplitn(3, ',').last().unwrap_or(line).to_owned())
+            .filter(|&(index, _)| is_wanted(index))
+            .map(|(index, name)| (index, wire::text(name)))
             .collect()
+    }
+
+    /// simpleperf lists its events in order, each as a line `name,type,config`.
+    fn simpleperf_names(&self) -> impl Iterator<Item = &[u8]> {
+        let mut pairs = self.simpleperf_pairs().into_iter().flatten();
+        let list = pairs.find(|(key, _)| key == b"event_type_info");
+        list.into_iter()
+            .flat_map(|(_, list)| list.trim_ascii_end().split(|&byte| byte == b'\n'))
+            .take(self.events.len())
+            .map(|line| line.rsplitn(3, |&byte| byte == b',').last().unwrap_or(line))
     }
 }

@@ -25,7 +25,7 @@ pub struct Group {
 #[non_exhaustive]
 pub struct Clock {
     /// Its id, as for `clock_gettime`.
-    pub id: u32,
+    pub id: i32,
     /// One reading of it, in nanoseconds.
     pub time: u64,
     /// The time since the Unix epoch at that reading.
@@ -154,7 +154,7 @@ impl Metadata {
         let mut input = self.input(Feature::CLOCK_DATA)?;
         let (_version, id) = (input.u32()?, input.u32()?);
         Some(Clock {
-            id,
+            id: id.cast_signed(),
             wall_time: Duration::from_nanos(input.u64()?),
             time: input.u64()?,
         })
@@ -174,8 +174,14 @@ impl Metadata {
     /// simpleperf's keys and values, such as `android_version`.
     #[must_use]
     pub fn simpleperf_info(&self) -> Option<Vec<(String, String)>> {
+        let as_text = |(key, value)| (wire::text(key), wire::text(value));
+        Some(self.simpleperf_pairs()?.map(as_text).collect())
+    }
+
+    pub(super) fn simpleperf_pairs(&self) -> Option<impl Iterator<Item = (&[u8], &[u8])>> {
         let mut input = self.input(Feature::SIMPLEPERF_META_INFO)?;
-        let pair = || Some((wire::text(input.c_string()?), wire::text(input.c_string()?)));
-        Some(std::iter::from_fn(pair).collect())
+        let pairs = std::iter::from_fn(move || Some((input.c_string()?, input.c_string()?)));
+        // Zeros are padding.
+        Some(pairs.take_while(|(key, _)| !key.is_empty()))
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::RangeInclusive;
 
 use super::{Feature, Metadata};
+use crate::limits;
 use crate::wire::{Input, Output};
 
 /// How many CPUs the machine had.
@@ -36,6 +37,7 @@ impl CpuList {
         let range = |text: &str| {
             let (first, last) = text.split_once('-').unwrap_or((text, text));
             Some(first.parse().ok()?..=last.parse().ok()?)
+                .filter(|range| !range.is_empty() && *range.end() < limits::LIST_ITEMS)
         };
         input
             .string()?

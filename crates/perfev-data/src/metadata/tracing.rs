@@ -6,12 +6,12 @@ use perfev_record::Endian;
 use perfev_record::tracepoint::Format;
 
 use crate::wire::{self, Input, Output};
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 const MAGIC: &[u8] = b"\x17\x08Dtracing";
 
 /// A tracepoint and the format of its samples' raw data.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tracepoint {
     system: String,
     text: String,
@@ -51,9 +51,9 @@ impl Tracepoint {
     }
 }
 
-/// The tracepoints in `bytes`. One whose format is not understood is left out, so that its
+/// The tracepoints in `bytes`, by id. One whose format is not understood is left out, so that its
 /// samples keep their raw data and the others are not lost with it.
-pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Tracepoint>> {
+pub(super) fn decode(bytes: &[u8]) -> Option<BTreeMap<u64, Tracepoint>> {
     let mut start = Input::new(bytes.strip_prefix(MAGIC)?, Endian::Little);
     let _version = start.c_string()?;
     let endian = if start.bytes(1)? == [0] {
@@ -68,12 +68,16 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Tracepoint>> {
         input.c_string().filter(|found| *found == name)?;
         file(&mut input)?;
     }
-    let mut tracepoints = Vec::new();
+    let (mut tracepoints, mut room) = (BTreeMap::new(), limits::EVENTS);
     let mut read_system = |input: &mut Input<'_>, system: &[u8]| {
         // Each tracepoint keeps a copy, and a directory's name is no longer than this.
         let system = wire::text(&system[..system.len().min(255)]);
         for _ in 0..input.u32()? {
-            tracepoints.extend(Tracepoint::new(&system, wire::text(file(input)?)).ok());
+            room = room.checked_sub(1)?;
+            if let Ok(mut tracepoint) = Tracepoint::new(&system, wire::text(file(input)?)) {
+                tracepoint.format.set_long_size(long_size);
+                tracepoints.insert(tracepoint.format.id(), tracepoint);
+            }
         }
         Some(())
     };
@@ -81,9 +85,6 @@ pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Tracepoint>> {
     for _ in 0..input.u32()? {
         let system = input.c_string()?;
         read_system(&mut input, system)?;
-    }
-    for tracepoint in &mut tracepoints {
-        tracepoint.format.set_long_size(long_size);
     }
     Some(tracepoints)
 }
@@ -93,7 +94,10 @@ fn file<'a>(input: &mut Input<'a>) -> Option<&'a [u8]> {
     input.bytes(len)
 }
 
-pub(super) fn encode(tracepoints: &[Tracepoint], endian: Endian) -> Vec<u8> {
+pub(super) fn encode<'a>(
+    tracepoints: impl Iterator<Item = &'a Tracepoint>,
+    endian: Endian,
+) -> Vec<u8> {
     fn put_file(out: &mut Output, text: &str) {
         out.u64(text.len() as u64).bytes(text.as_bytes());
     }

@@ -11,7 +11,24 @@ use crate::{Event, Metadata, kind};
 /// Stands for no event, and is never an index.
 const NO_EVENT: usize = usize::MAX;
 
-/// A record of a recording, with its event. It borrows the [`Reader`](crate::Reader).
+/// A record of a recording, with its event. It borrows the [`Reader`](crate::Reader), so copy what
+/// you need before reading on:
+///
+/// ```
+/// # fn two(reader: &mut perfev_data::Reader<std::fs::File>) -> perfev_data::Result<()> {
+/// let first = reader.next_entry()?.map(|entry| entry.record().time());
+/// let second = reader.next_entry()?;
+/// println!("{first:?} {second:?}");
+/// # Ok(()) }
+/// ```
+///
+/// ```compile_fail,E0499
+/// # fn two(reader: &mut perfev_data::Reader<std::fs::File>) -> perfev_data::Result<()> {
+/// let first = reader.next_entry()?.map(|entry| entry.record());
+/// let second = reader.next_entry()?;
+/// println!("{first:?} {second:?}");
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     record: Record<'a>,

@@ -141,6 +141,10 @@ impl<R: Read> Framer<R> {
         self.payload_left = bytes;
     }
 
+    pub(super) fn has_payload(&self) -> bool {
+        self.payload_left > 0
+    }
+
     /// Up to `most` bytes of the payload; none once it has ended.
     pub(super) fn payload_piece(&mut self, most: usize) -> Result<&[u8]> {
         let most = usize::try_from(self.payload_left).map_or(most, |left| left.min(most));
@@ -287,8 +291,8 @@ pub(super) fn truncated(offset: u64, inside: &str) -> Error {
 }
 
 pub(super) fn unfinished(offset: u64) -> Error {
-    let message = "the recorder was killed, ran out of space or is still running; \
-                   the records up to here are whole";
+    let message = "the recorder was killed, ran out of space or is still running, \
+                   or its output was cut; the records up to here are whole";
     Error::new(ErrorKind::Unfinished, message).at(offset)
 }
 

@@ -14,6 +14,8 @@ pub(super) struct Inband {
     changes: u32,
     names_are_stale: bool,
     split: Split,
+    /// Whether the writer has promised to mark the end, and not yet done so.
+    pub(super) awaits_end: bool,
 }
 
 /// simpleperf cuts records above 64 KiB into pieces.
@@ -65,8 +67,16 @@ impl Inband {
             }
             kind::EVENT_UPDATE if body.u64() == Some(kind::UPDATE_NAME) => {
                 let id = body.u64().ok_or_else(too_short)?;
-                let is_known = metadata.name_event(id, wire::text(body.rest()));
-                return Ok(if is_known { Taken::Metadata } else { Taken::No });
+                if !metadata.name_event(id, wire::text(body.rest())) {
+                    return Ok(Taken::No);
+                }
+                return self
+                    .charge(raw.bytes().len() as u64)
+                    .map(|()| Taken::Metadata);
+            }
+            kind::FINISHED_ROUND if matches!(raw.body(), kind::BEGIN_MARK | kind::END_MARK) => {
+                self.awaits_end = raw.body() == kind::BEGIN_MARK;
+                return Ok(Taken::Metadata);
             }
             kind::SIMPLEPERF_SPLIT | kind::SIMPLEPERF_SPLIT_END => {
                 if !self.take_piece(raw, metadata)? {

@@ -206,8 +206,12 @@ impl<R: Read> Reader<R> {
     #[inline(never)]
     fn read_until_due(&mut self) -> Option<Slot> {
         loop {
-            let due = self.schedule.pop_due();
-            if let Some(slot) = due.or_else(|| self.schedule.pop_excess(&self.framer.blocks)) {
+            let mut due = self.schedule.pop_due();
+            // Unread trace data is skipped first, or it would pass for this record's.
+            if due.is_none() && !self.framer.has_payload() {
+                due = self.schedule.pop_excess(&self.framer.blocks);
+            }
+            if let Some(slot) = due {
                 self.framer.blocks.release(slot);
                 return Some(slot);
             }
@@ -276,7 +280,11 @@ impl<R: Read> Reader<R> {
             Ok(Framed::Record) => return true,
             Ok(Framed::End(warning)) => {
                 self.warnings.extend(warning);
-                self.read_trailing_features().err()
+                if self.mode == Mode::Pipe && self.inband.awaits_end {
+                    Some(framer::unfinished(self.position()))
+                } else {
+                    self.read_trailing_features().err()
+                }
             }
             Err(fault) => Some(fault),
         };

@@ -2,12 +2,19 @@
 
 use perfev_record::Endian;
 
-use crate::{Error, Result};
+use crate::wire::Output;
+use crate::{Error, Result, kind};
 
 /// Records are packed once this many bytes of them have gathered.
-const BATCH_BYTES: usize = 128 << 10;
+const BATCH_BYTES: usize = 112 << 10;
 
-/// perf sizes its buffer by this: a batch, its last record, and room to spare.
+/// The most that goes into one compressed record, where it fits even if it does not shrink.
+///
+/// perf gives up at a record that unpacks to nothing, so no zstd block may span two. A block's
+/// fixed cost also keeps the dullest records within the reader's limit on expansion.
+const PIECE_BYTES: usize = 60 << 10;
+
+/// perf sizes its buffer by this: a piece, the rest of an earlier record, and room to spare.
 pub(super) const MAX_UNPACKED_BYTES: u32 = 512 << 10;
 
 pub(super) struct Deflater {
@@ -39,18 +46,16 @@ impl Deflater {
 
     /// Appends compressed records that hold everything pushed so far.
     pub(super) fn pack(&mut self, endian: Endian, out: &mut Vec<u8>) -> Result<()> {
-        if self.plain.is_empty() {
-            return Ok(());
-        }
-        compress(&mut self.encoder, &self.plain, &mut self.packed)?;
-        for payload in self.packed.chunks(usize::from(u16::MAX) - 8) {
-            out.extend_from_slice(&endian.u32_bytes(crate::kind::COMPRESSED.0));
-            out.extend_from_slice(&[0, 0]);
-            out.extend_from_slice(&endian.u16_bytes(8 + payload.len() as u16));
-            out.extend_from_slice(payload);
+        for piece in self.plain.chunks(PIECE_BYTES) {
+            self.packed.clear();
+            compress(&mut self.encoder, piece, &mut self.packed)?;
+            let mut record = Output::new(endian);
+            record
+                .unpadded_record(kind::COMPRESSED, 0, &self.packed)
+                .expect("zstd adds less than 4 KiB to a piece");
+            out.append(&mut record.finish());
         }
         self.plain.clear();
-        self.packed.clear();
         Ok(())
     }
 }

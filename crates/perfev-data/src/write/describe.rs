@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use perfev_record::{Endian, RecordKind, SampleFlag};
+use perfev_record::{Endian, SampleFlag};
 
 use super::deflate;
 use crate::wire::Output;
@@ -12,7 +12,8 @@ use crate::{Error, Event, Feature, Metadata, Mode, Result, header, kind, limits}
 /// Newer ones go by the stored size.
 const PIPE_ATTR_BYTES: u32 = 128;
 
-/// perf 6.1's number for the empty feature that ends a pipe's features. perf 7 takes any.
+/// perf 6.1's number for the empty feature that ends a pipe's features. perf 7 takes any that is
+/// above those before it.
 const LAST_FEATURE: u64 = 32;
 
 const ZSTD: u32 = 1;
@@ -25,12 +26,18 @@ pub(super) fn check(metadata: &Metadata) -> Result<()> {
         let fields = event.layout().sample_type();
         fields.intersects(SampleFlag::IDENTIFIER | SampleFlag::ID) && !event.ids().is_empty()
     };
+    let owns_its_ids = |(index, event): (usize, &Event)| {
+        let mut ids = event.ids().iter();
+        ids.all(|&id| metadata.event_index(id) == Some(index))
+    };
     match metadata.events() {
         [] => Err(Error::invalid("a recording needs at least one event")),
         [_] => Ok(()),
-        events if events.iter().all(has_id) => Ok(()),
+        events if events.iter().all(has_id) && events.iter().enumerate().all(owns_its_ids) => {
+            Ok(())
+        }
         _ => Err(Error::invalid(
-            "to tell several events apart, each needs its ids and the sample field IDENTIFIER",
+            "to tell several events apart, each needs ids of its own and the sample field IDENTIFIER",
         )),
     }
 }
@@ -90,6 +97,12 @@ pub(super) fn features(metadata: &Metadata, mode: Mode, level: Option<u8>) -> Re
     if mode == Mode::File && !metadata.build_ids().is_empty() {
         features.insert(Feature::BUILD_ID, build_id_records(metadata)?);
     }
+    if mode == Mode::File && endian == Endian::Big {
+        // A little-endian perf finds its way in the bitmap by this bit, and else drops all features.
+        features
+            .entry(Feature::HOSTNAME)
+            .or_insert_with(|| out.string("").finish());
+    }
     if let Some(level) = level {
         let (version, unknown_ratio) = (0, 0);
         out.u32(version)
@@ -145,9 +158,12 @@ pub(super) fn name_records(metadata: &Metadata) -> Result<Vec<u8>> {
     Ok(out.finish())
 }
 
-pub(super) fn empty_record(kind: RecordKind, endian: Endian) -> [u8; 8] {
-    let ([a, b, c, d], [e, f]) = (endian.u32_bytes(kind.0), endian.u16_bytes(8));
-    [a, b, c, d, 0, 0, e, f]
+/// A round marker, with no body or one of the marks.
+pub(super) fn round_record(body: &'static [u8], endian: Endian) -> Vec<u8> {
+    let mut out = Output::new(endian);
+    out.record(kind::FINISHED_ROUND, 0, body)
+        .expect("a short body")
+        .finish()
 }
 
 /// Everything in pipe mode before the first record.
@@ -173,25 +189,28 @@ pub(super) fn pipe_prologue(metadata: &Metadata, level: Option<u8>) -> Result<Ve
             .u64(feature.0.into())
             .bytes(bytes)
             .finish();
+        // perf tells some features' versions by their length, so there is no padding.
+        let written = out.unpadded_record(kind::FEATURE, 0, &body);
         // The name records below stand in for event descriptions that are too long.
-        if out.record(kind::FEATURE, 0, &body).is_none() && feature != Feature::EVENT_DESC {
+        if written.is_none() && feature != Feature::EVENT_DESC {
             return Err(too_large(format!(
                 "the {} bytes of the feature {feature}",
                 bytes.len()
             )));
         }
     }
-    out.u32(kind::FEATURE.0).u16(0).u16(16).u64(LAST_FEATURE);
+    let above_all = features.keys().map(|feature| u64::from(feature.0) + 1);
+    let last = above_all.fold(LAST_FEATURE, u64::max);
+    out.u32(kind::FEATURE.0).u16(0).u16(16).u64(last);
 
     if !tracing_data.is_empty() {
         out.u32(kind::TRACING_DATA.0).u16(0).u16(16);
-        out.count(tracing_data.len().next_multiple_of(8))
-            .u32(0)
-            .bytes(&tracing_data)
-            .align();
+        let padded = Output::new(endian).bytes(&tracing_data).align().finish();
+        out.count(padded.len()).u32(0).bytes(&padded);
     }
     Ok(out
         .bytes(&name_records(metadata)?)
         .bytes(&build_id_records(metadata)?)
+        .bytes(&round_record(kind::BEGIN_MARK, endian))
         .finish())
 }

@@ -10,7 +10,7 @@ use std::io::{self, Seek, SeekFrom, Write};
 use super::describe::{self, Features};
 use crate::header::{FILE_HEADER_BYTES, FileHeader, Section};
 use crate::wire::Output;
-use crate::{Metadata, Mode, Result, kind};
+use crate::{Error, Metadata, Mode, Result};
 
 pub(super) struct FileState<W> {
     /// Lets the writer's type ask for `Write` alone.
@@ -50,7 +50,7 @@ impl<W: Write + Seek> FileState<W> {
         let mut records = describe::name_records(metadata)?;
         if records.is_empty() {
             // A size of zero would tell readers that the table is missing.
-            records.extend(describe::empty_record(kind::FINISHED_ROUND, endian));
+            records.extend(describe::round_record(&[], endian));
         }
         let mut header = FileHeader {
             endian,
@@ -68,7 +68,15 @@ impl<W: Write + Seek> FileState<W> {
 
         let base = sink.stream_position()?;
         sink.write_all(&[header.encode(), out.bytes(&records).bytes(&table).finish()].concat())?;
+        // A file that was opened for appending takes every seek, and ignores it.
+        sink.seek(SeekFrom::Start(base))?;
+        sink.write_all(&header.encode())?;
         sink.flush()?;
+        if sink.stream_position()? > base + FILE_HEADER_BYTES as u64 {
+            return Err(Error::invalid(
+                "the output only appends; open it for plain writing, or use pipe mode",
+            ));
+        }
         Ok(Self {
             seek: W::seek,
             base,
@@ -123,8 +131,8 @@ impl<W: Write> FileState<W> {
         header.mark_unfinished(false);
         let start = header.data.end() + (features.len() * Section::BYTES) as u64;
         let (table, payloads) = lay_out(features, start, Output::new(header.endian));
-        self.replace_table(sink, &[table, payloads.clone()].concat(), header)?;
         let len = start + payloads.len() as u64;
+        self.replace_table(sink, &[table, payloads].concat(), header)?;
         (self.seek)(sink, SeekFrom::Start(self.base + len))?;
         Ok(len)
     }

@@ -19,6 +19,12 @@ const BUFFER_BYTES: usize = 256 << 10;
 const BOUNDARY_BYTES: usize = 1024;
 
 /// Settings for a [`Writer`].
+///
+/// ```no_run
+/// # let metadata = perfev_data::Metadata::new(perfev_data::record::Endian::NATIVE);
+/// let writer = perfev_data::WriterOptions::new().compression(3).pipe(std::io::stdout(), metadata)?;
+/// # Ok::<(), perfev_data::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WriterOptions {
     level: Option<u8>,
@@ -42,8 +48,9 @@ impl WriterOptions {
     /// # Errors
     ///
     /// [`Io`](crate::ErrorKind::Io); [`InvalidInput`](crate::ErrorKind::InvalidInput) for a bad
-    /// level, no events, or several without ids; [`Unsupported`](crate::ErrorKind::Unsupported)
-    /// for compression without the `zstd` feature.
+    /// level, no events, several without ids of their own, or a file opened for appending;
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) for compression without the `zstd` feature;
+    /// [`LimitExceeded`](crate::ErrorKind::LimitExceeded) for more metadata than a reader takes.
     pub fn file<W: Write + Seek>(&self, sink: W, metadata: Metadata) -> Result<Writer<W>> {
         let mut writer = self.writer(sink, metadata)?;
         let features = describe::features(&writer.metadata, Mode::File, self.level)?;
@@ -89,7 +96,9 @@ impl WriterOptions {
 ///
 /// A file is valid at every moment: if the program is killed or the disk fills up, it opens with
 /// its metadata and all that was written out, and a [`Reader`](crate::Reader) calls it unfinished.
-/// Records are written out when 256 KiB have gathered, on [`flush`](Self::flush), and on drop.
+/// So it does any recording, in either mode, whose writer is dropped without
+/// [`finish`](Self::finish). Records are written out when 256 KiB have gathered, on
+/// [`flush`](Self::flush), and on drop.
 ///
 /// ```
 /// use std::io::Cursor;
@@ -234,7 +243,7 @@ impl<W: Write> Writer<W> {
     ///
     /// [`Io`](crate::ErrorKind::Io).
     pub fn finish_round(&mut self) -> Result<()> {
-        let record = describe::empty_record(kind::FINISHED_ROUND, self.metadata.endian());
+        let record = describe::round_record(&[], self.metadata.endian());
         self.write_uncompressed(&[&record])
     }
 
@@ -267,6 +276,10 @@ impl<W: Write> Writer<W> {
     ///
     /// [`Io`](crate::ErrorKind::Io). A file then stays valid, but unfinished.
     pub fn finish(mut self) -> Result<u64> {
+        if self.file.is_none() {
+            let end = describe::round_record(kind::END_MARK, self.metadata.endian());
+            self.write_uncompressed(&[&end])?;
+        }
         self.flush()?;
         let Some(file) = &mut self.file else {
             return Ok(self.bytes_written);

@@ -57,7 +57,6 @@ fn a_cut_at_any_byte_yields_every_whole_record_and_then_the_offset() {
         let bytes = recording(flavour, 3);
         let whole = Outcome::of_slice(&bytes, Order::Time).records;
         assert_eq!(whole.len(), 12);
-        let mut clean_ends = 0;
         for cut in 1..bytes.len() {
             let mut expected = whole.clone();
             expected.retain(|(_, record, offset)| *offset as usize + record.len() <= cut);
@@ -70,16 +69,45 @@ fn a_cut_at_any_byte_yields_every_whole_record_and_then_the_offset() {
                     Some(error) if error.kind() == ErrorKind::Truncated => {
                         assert_eq!(error.offset(), Some(cut as u64), "{error}");
                     }
-                    Some(error) => assert_eq!((flavour, cut), (PIPE, 16), "{error}"),
-                    None => clean_ends += 1,
+                    Some(error) => {
+                        assert_eq!((flavour, error.kind()), (PIPE, ErrorKind::Unfinished));
+                        assert_eq!(error.offset(), Some(cut as u64), "{error}");
+                    }
+                    // Between two records of the metadata, before the promise of an end mark.
+                    None => assert!(flavour == PIPE && cut < whole[0].2 as usize, "cut at {cut}"),
                 }
             }
         }
-        // Pipe mode has no end marker, so a cut between two records looks like the end.
-        assert!(
-            clean_ends <= if flavour == PIPE { 2 * 30 } else { 0 },
-            "{clean_ends}"
-        );
+    }
+}
+
+#[test]
+fn a_pipe_without_our_marks_ends_with_any_record() {
+    let mut bytes = recording(PIPE, 3);
+    let begin = Outcome::of_slice(&bytes, Order::File).records[0].2 as usize - 16;
+    bytes.truncate(bytes.len() - 16);
+    bytes.drain(begin..begin + 16);
+    let outcome = Outcome::of_slice(&bytes, Order::Time);
+    assert_eq!((outcome.records.len(), outcome.kind()), (12, None));
+}
+
+#[test]
+fn an_interrupted_source_is_read_again() {
+    struct Nervous<'a>(Trickle<'a>, bool);
+    impl Read for Nervous<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.1 = !self.1;
+            match self.1 {
+                true => Err(io::ErrorKind::Interrupted.into()),
+                false => self.0.read(buffer),
+            }
+        }
+    }
+    for flavour in flavours() {
+        let bytes = recording(flavour, 3);
+        let opened = Reader::from_stream(Nervous(Trickle(&bytes, 5), false));
+        let outcome = Outcome::of_opened(opened, Order::Time);
+        assert_eq!((outcome.records.len(), outcome.kind()), (12, None));
     }
 }
 

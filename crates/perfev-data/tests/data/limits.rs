@@ -1,9 +1,12 @@
 //! Lengths and counts that a recording claims, and the reader must not believe.
 
-use perfev_data::{ErrorKind, Mode, Order, Reader, limits};
+use std::io::{self, Read};
+
+use perfev_data::record::encode::AttrBuilder;
+use perfev_data::{ErrorKind, Feature, Metadata, Mode, Order, Reader, limits};
 
 use crate::allocator::watch;
-use crate::support::{Outcome, data_end, get_u64, recording, set_u64, tool_record};
+use crate::support::{ENDIAN, Outcome, data_end, get_u64, recording, set_u64, tool_record};
 
 /// Reads `bytes` both ways in little memory, and gives the errors' kinds and texts.
 fn refusals(bytes: &[u8]) -> [(ErrorKind, String); 2] {
@@ -92,6 +95,77 @@ fn metadata_may_change_only_so_often() {
         refusals(&with_changes(limits::METADATA_CHANGES))[0].0,
         ErrorKind::LimitExceeded
     );
+}
+
+/// The same bytes for ever.
+struct Endless(io::Cursor<Vec<u8>>);
+
+impl Read for Endless {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.position() == self.0.get_ref().len() as u64 {
+            self.0.set_position(0);
+        }
+        self.0.read(buffer)
+    }
+}
+
+#[test]
+fn a_stream_of_endless_metadata_is_refused() {
+    let attr = AttrBuilder::new(1, 0).to_bytes(ENDIAN);
+    let name = [&2_u64.to_le_bytes()[..], &1_u64.to_le_bytes(), &[0; 65_000]].concat();
+    let feature = [&200_u64.to_le_bytes()[..], &[0; 65_000]].concat();
+    let pipe = recording((Mode::Pipe, false), 1);
+    for (record, words) in [
+        (tool_record(64, &attr), "65536 events"),
+        (tool_record(78, &name), "bytes of metadata"),
+        (tool_record(80, &feature), "bytes of metadata"),
+    ] {
+        let stream = pipe.chain(Endless(io::Cursor::new(record)));
+        let outcome = Outcome::of_opened(Reader::from_stream(stream), Order::Time);
+        assert_eq!(
+            (outcome.records.len(), outcome.kind()),
+            (4, Some(ErrorKind::LimitExceeded))
+        );
+        assert!(outcome.error.unwrap().to_string().contains(words));
+    }
+}
+
+/// Zeros, which a sparse file gives for nothing, are valid items of many times their size.
+#[test]
+fn features_with_millions_of_empty_items_are_not_decoded() {
+    const BYTES: usize = 32 << 20;
+    let tracing = b"\x17\x08Dtracing0.6\0\0\x08\0\0\0\0header_page\0\0\0\0\0\0\0\0\0header_event\0\0\0\0\0\0\0\0\0";
+    for (feature, start) in [
+        (Feature::CMDLINE, &[][..]),
+        (Feature::EVENT_DESC, &[]),
+        (Feature::GROUP_DESC, &[]),
+        (Feature::PMU_MAPPINGS, &[]),
+        (Feature::CPU_TOPOLOGY, &[]),
+        (Feature::HYBRID_TOPOLOGY, &[]),
+        (Feature::SIMPLEPERF_META_INFO, &[]),
+        (Feature::TRACING_DATA, tracing),
+    ] {
+        let mut bytes = vec![0; BYTES];
+        let start = [start, &2_000_000_u32.to_le_bytes()].concat();
+        bytes[..start.len()].copy_from_slice(&start);
+        let (outcome, usage) = watch(|| Metadata::new(ENDIAN).set_feature(feature, bytes));
+        assert_eq!(
+            outcome.unwrap_err().kind(),
+            ErrorKind::InvalidInput,
+            "{feature}"
+        );
+        assert!(usage.peak_bytes < 1 << 20, "{feature}: {usage:?}");
+    }
+}
+
+#[test]
+fn a_list_of_four_billion_cpus_is_damage() {
+    let with_cpus = |list: &str| {
+        let len = (list.len() as u32).to_le_bytes();
+        let bytes = [&[1, 0, 0, 0, 0, 0, 0, 0][..], &len, list.as_bytes()].concat();
+        Metadata::new(ENDIAN).set_feature(Feature::HYBRID_TOPOLOGY, bytes)
+    };
+    assert!(with_cpus("0-8191").is_ok() && with_cpus("0-4294967295").is_err());
 }
 
 #[cfg(feature = "zstd")]

@@ -6,5 +6,7 @@ mod corpus;
 mod damage;
 mod limits;
 mod order;
+mod sinks;
+mod stored;
 mod support;
 mod write;

@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
+use perfev_data::record::RawRecord;
 use perfev_data::{Mode, Order, Reader, Warning, limits};
 
 use crate::allocator::{Usage, watch};
-use crate::support::{flavours, metadata, record_with, sample, write_all};
+use crate::support::{ENDIAN, flavours, metadata, record_with, sample, tool_record, write_all};
 
 /// Samples at these times, with a round marker for each 0.
 fn recording(flavour: (Mode, bool), frames: usize, times: impl Iterator<Item = u64>) -> Vec<u8> {
@@ -119,4 +120,25 @@ fn changing_the_order_midway_loses_nothing() {
         reader = reader.with_order(order);
     }
     assert_eq!(seen + count(&mut reader).0, 3_000);
+}
+
+#[test]
+fn a_record_that_leaves_early_does_not_get_the_rest_of_a_trace() {
+    let (metadata, data) = (metadata(), vec![7; 300_000]);
+    let mut waiting = Vec::new();
+    sample(&metadata, 5, &[], &mut waiting);
+    let trace = tool_record(71, &[&300_000_u64.to_le_bytes()[..], &[0; 32]].concat());
+    let bytes = record_with((Mode::Pipe, false), metadata, |writer| {
+        write_all(writer, &waiting).unwrap();
+        let trace = RawRecord::new(&trace, ENDIAN).unwrap();
+        writer.write_aux_trace(trace, &data).unwrap();
+    });
+    let mut reader = Reader::from_slice(&bytes).unwrap().with_sort_limit(200_000);
+    assert!(reader.next_entry().unwrap().unwrap().aux_trace().is_some());
+    reader.aux_data().read_exact(&mut vec![0; 200_000]).unwrap();
+    assert_eq!(
+        reader.next_entry().unwrap().unwrap().record().time(),
+        Some(5)
+    );
+    assert_eq!(reader.aux_data().read(&mut [0; 8]).unwrap(), 0);
 }

@@ -1,4 +1,6 @@
+use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::process::Command;
 
 use perfev_data::record::encode::{AttrBuilder, Encoder, Mapping, SampleFields};
 use perfev_data::record::{CpuMode, Endian, RawRecords, SampleFlag};
@@ -161,20 +163,28 @@ pub fn flavours() -> impl Iterator<Item = (Mode, bool)> {
         .filter(|&(_, compressed)| cfg!(feature = "zstd") || !compressed)
 }
 
-pub fn record_with(
+pub fn begin<W: io::Write + io::Seek>(
     (mode, compressed): (Mode, bool),
     metadata: Metadata,
-    fill: impl FnOnce(&mut Writer<&mut Cursor<Vec<u8>>>),
-) -> Vec<u8> {
+    sink: W,
+) -> Result<Writer<W>, Error> {
     let mut options = WriterOptions::new();
     if compressed {
         options.compression(1);
     }
+    match mode {
+        Mode::File => options.file(sink, metadata),
+        _ => options.pipe(sink, metadata),
+    }
+}
+
+pub fn record_with(
+    flavour: (Mode, bool),
+    metadata: Metadata,
+    fill: impl FnOnce(&mut Writer<&mut Cursor<Vec<u8>>>),
+) -> Vec<u8> {
     let mut sink = Cursor::new(Vec::new());
-    let mut writer = match mode {
-        Mode::File => options.file(&mut sink, metadata).unwrap(),
-        _ => options.pipe(&mut sink, metadata).unwrap(),
-    };
+    let mut writer = begin(flavour, metadata, &mut sink).unwrap();
     fill(&mut writer);
     assert_eq!(writer.finish().unwrap(), sink.get_ref().len() as u64);
     sink.into_inner()
@@ -207,4 +217,27 @@ pub fn data_end(file: &[u8]) -> usize {
 pub fn tool_record(kind: u32, body: &[u8]) -> Vec<u8> {
     let size = u16::try_from(8 + body.len()).unwrap();
     [&kind.to_le_bytes()[..], &[0, 0], &size.to_le_bytes(), body].concat()
+}
+
+/// What `perf script` prints, on one line.
+pub fn perf_script(bytes: &[u8]) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    let mut perf = Command::new("perf");
+    perf.args([
+        "script",
+        "-F",
+        "sw:comm,event",
+        "-F",
+        "trace:comm,event,trace",
+        "-i",
+    ]);
+    if Mode::detect(bytes) == Some(Mode::Pipe) {
+        perf.arg("-").stdin(File::open(&file).unwrap());
+    } else {
+        perf.arg(file.path());
+    }
+    let output = perf.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

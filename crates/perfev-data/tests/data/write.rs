@@ -1,76 +1,20 @@
-//! What the writer makes, also when it is stopped halfway.
+//! What the writer makes.
 
 use std::fs::File;
-use std::io::{self, Cursor, Seek, SeekFrom, Write};
-use std::process::Command;
+use std::io;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use perfev_data::record::encode::AttrBuilder;
-use perfev_data::record::{CpuMode, Endian, RawRecord};
+use perfev_data::record::{CpuMode, Endian, RawRecord, SampleFlag};
 use perfev_data::{
     BuildId, Error, ErrorKind, Event, Feature, Metadata, Mode, Order, Reader, Writer, WriterOptions,
 };
 use perfev_testkit::{Need, require};
 
 use crate::support::{
-    ENDIAN, Outcome, flavours, metadata, record_with, recording, round, sample, tool_record,
+    ENDIAN, Outcome, flavours, metadata, perf_script, record_with, recording, sample, tool_record,
     write_all,
 };
-
-/// A file that holds only so much, and remembers each state it has been in.
-#[derive(Default)]
-struct Disk {
-    file: Cursor<Vec<u8>>,
-    capacity: Option<u64>,
-    states: Vec<Vec<u8>>,
-}
-
-impl Write for Disk {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let room = self
-            .capacity
-            .map_or(u64::MAX, |all| all.saturating_sub(self.file.position()));
-        if room == 0 {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
-        let count = self
-            .file
-            .write(&bytes[..(bytes.len() as u64).min(room) as usize])?;
-        self.states.push(self.file.get_ref().clone());
-        Ok(count)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Seek for Disk {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.file.seek(to)
-    }
-}
-
-fn perf_script(bytes: &[u8]) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, bytes).unwrap();
-    let mut perf = Command::new("perf");
-    perf.args([
-        "script",
-        "-F",
-        "sw:comm,event",
-        "-F",
-        "trace:comm,event,trace",
-        "-i",
-    ]);
-    if Mode::detect(bytes) == Some(Mode::Pipe) {
-        perf.arg("-").stdin(File::open(&file).unwrap());
-    } else {
-        perf.arg(file.path());
-    }
-    let output = perf.output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
 
 #[test]
 fn metadata_comes_back_as_it_was_given() {
@@ -133,115 +77,106 @@ fn the_attr_is_as_small_as_the_settings_and_perf_allow() {
 }
 
 #[test]
-fn large_incompressible_records_survive_compression() {
+fn large_records_survive_compression_however_well_they_shrink() {
     let metadata = metadata();
-    let mut records = Vec::new();
-    let mut noise = (1..).map(|n: u64| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(n as u32));
-    for time in 1..=20 {
-        sample(
-            &metadata,
-            time,
-            &noise.by_ref().take(8_180).collect::<Vec<_>>(),
-            &mut records,
-        );
-    }
-    for flavour in flavours() {
-        let bytes = record_with(flavour, metadata.clone(), |w| {
-            write_all(w, &records).unwrap()
+    // Not at all, by a quarter, and to almost nothing.
+    for mask in [u64::MAX, 0x3f3f_3f3f_3f3f_3f3f, 0] {
+        let mut state = 0x9e37_79b9_7f4a_7c15_u64;
+        let mut noise = std::iter::repeat_with(|| {
+            state ^= state << 13;
+            state ^= state >> 7;
+            state ^= state << 17;
+            state & mask
         });
-        let outcome = Outcome::of_slice(&bytes, Order::Time);
-        assert!(
-            outcome
-                .records
-                .into_iter()
-                .flat_map(|record| record.1)
-                .eq(records.iter().copied())
-        );
+        let mut records = Vec::new();
+        for time in 1..=20 {
+            let frames: Vec<_> = noise.by_ref().take(8_180).collect();
+            sample(&metadata, time, &frames, &mut records);
+        }
+        for flavour in flavours() {
+            let bytes = record_with(flavour, metadata.clone(), |w| {
+                write_all(w, &records).unwrap()
+            });
+            let read = Outcome::of_slice(&bytes, Order::Time).records;
+            assert!(
+                read.into_iter()
+                    .map(|record| record.1)
+                    .collect::<Vec<_>>()
+                    .concat()
+                    == records
+            );
+            if perfev_testkit::needs_met(&[Need::Tool("perf")]) {
+                let text = perf_script(&bytes);
+                assert_eq!(text.matches("my-clock:").count(), 20, "{flavour:?}: {text}");
+            }
+        }
     }
 }
 
 #[test]
-fn a_file_opens_after_any_write_with_all_that_was_flushed() {
-    let metadata = metadata();
-    let mut disk = Disk::default();
-    let mut writer = Writer::file(&mut disk, metadata.clone()).unwrap();
-    for number in 0..3 {
-        write_all(&mut writer, &round(&metadata, number)).unwrap();
-        writer.flush().unwrap();
-    }
-    writer.finish().unwrap();
-
-    let (finished, unfinished) = disk.states.split_last().unwrap();
-    let mut counts = Vec::new();
-    for state in unfinished {
-        let mut reader = Reader::from_slice(state).unwrap();
-        assert_eq!(reader.metadata().events()[0].name(), "my-clock");
-        let outcome = Outcome::of(&mut reader);
-        assert_eq!(outcome.kind(), Some(ErrorKind::Unfinished));
-        counts.push(outcome.records.len());
-    }
-    counts.dedup();
-    assert_eq!(counts, [0, 4, 8, 12]);
-    assert_eq!(Outcome::of_slice(finished, Order::Time).kind(), None);
-}
-
-#[test]
-fn a_full_disk_leaves_a_file_with_the_records_that_fitted() {
-    let metadata = metadata();
-    let mut disk = Disk {
-        capacity: Some(50_000),
-        ..Disk::default()
-    };
-    let mut writer = Writer::file(&mut disk, metadata.clone()).unwrap();
-    let error = (0..).find_map(|number| write_all(&mut writer, &round(&metadata, number)).err());
-    assert_eq!(
-        error.unwrap().io_error().unwrap().kind(),
-        io::ErrorKind::StorageFull
+#[cfg(feature = "zstd")]
+fn the_dullest_records_stay_within_the_limit_on_expansion() {
+    let record = tool_record(9, &[&1_u64.to_le_bytes()[..], &[0; 65_512]].concat());
+    let count = 1_000;
+    let bytes = record_with((Mode::Pipe, true), metadata(), |writer| {
+        (0..count).for_each(|_| write_all(writer, &record).unwrap());
+    });
+    let start = recording((Mode::Pipe, true), 0).len() - 16;
+    let packed: usize = perfev_data::record::RawRecords::new(&bytes[start..], ENDIAN)
+        .map(|raw| raw.unwrap().body().len())
+        .sum();
+    let ratio = (count * record.len() / packed) as u64;
+    assert!(
+        (1_000..perfev_data::limits::EXPANSION_RATIO).contains(&ratio),
+        "{ratio}"
     );
-    assert!(write_all(&mut writer, &round(&metadata, 0)).is_err());
-    assert!(writer.finish().is_err());
+}
 
-    let outcome = Outcome::of_slice(disk.file.get_ref(), Order::File);
-    assert_eq!(outcome.kind(), Some(ErrorKind::Unfinished));
-    assert!(outcome.records.last().unwrap().2 > 48_000);
-    if perfev_testkit::needs_met(&[Need::Tool("perf")]) {
-        let ticks = outcome
-            .records
-            .iter()
-            .filter(|record| record.0 == Some(1))
-            .count();
+#[test]
+fn a_feature_keeps_its_length_and_the_last_one_of_a_pipe_has_the_highest_number() {
+    let mut metadata = metadata();
+    metadata
+        .set_feature(Feature::CLN_SIZE, vec![64, 0, 0, 0])
+        .unwrap();
+    for flavour in flavours() {
+        let bytes = record_with(flavour, metadata.clone(), |_| {});
+        let reader = Reader::from_slice(&bytes).unwrap();
         assert_eq!(
-            perf_script(disk.file.get_ref()).matches("count=42").count(),
-            ticks
+            reader.metadata().feature(Feature::CLN_SIZE).unwrap(),
+            [64, 0, 0, 0]
+        );
+        let last = tool_record(80, &35_u64.to_le_bytes());
+        assert_eq!(
+            bytes.windows(16).any(|record| record == last),
+            flavour.0 == Mode::Pipe
         );
     }
 }
 
 #[test]
-fn dropping_the_writer_keeps_its_records_and_late_build_ids() {
-    let metadata = metadata();
-    let late = BuildId::new(b"/lib/late.so", &[9; 20], CpuMode::USER).unwrap();
-    let mut sink = Cursor::new(Vec::new());
-    let mut writer = Writer::file(&mut sink, metadata.clone()).unwrap();
-    write_all(&mut writer, &round(&metadata, 0)).unwrap();
-    writer.add_build_id(late.clone()).unwrap();
-    drop(writer);
-
-    let mut reader = Reader::from_slice(sink.get_ref()).unwrap();
-    assert_eq!(Outcome::of(&mut reader).records.len(), 4);
-    assert_eq!(reader.metadata().build_ids().last(), Some(&late));
-}
-
-#[test]
-fn a_recording_may_begin_anywhere_in_its_file() {
-    let mut sink = Cursor::new(vec![0xaa; 1000]);
-    sink.set_position(1000);
-    let mut writer = Writer::file(&mut sink, metadata()).unwrap();
-    write_all(&mut writer, &round(&metadata(), 0)).unwrap();
-    writer.finish().unwrap();
-    sink.set_position(1000);
-    let outcome = Outcome::of_opened(Reader::new(sink), Order::Time);
-    assert_eq!((outcome.records.len(), outcome.kind()), (4, None));
+fn perf_finds_the_features_of_a_big_endian_file_without_a_host_name() {
+    require!(Need::Tool("perf"));
+    let mut metadata = Metadata::new(Endian::Big);
+    let attr = AttrBuilder::new(1, 0).to_bytes(Endian::Big);
+    metadata
+        .add_event(Event::new("e", &attr, Endian::Big, [1]).unwrap())
+        .unwrap();
+    metadata.set_os_release("9.9.9");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Writer::file(file.as_file(), metadata)
+        .unwrap()
+        .finish()
+        .unwrap();
+    let mut perf = std::process::Command::new("perf");
+    let output = perf
+        .args(["report", "--header-only", "-i"])
+        .arg(file.path())
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8_lossy(&output.stdout).contains("9.9.9"),
+        "{output:?}"
+    );
 }
 
 #[test]
@@ -264,6 +199,13 @@ fn what_the_format_cannot_hold_is_refused() {
     assert!(refused(Writer::pipe(io::sink(), with_events(0, 1))));
     assert!(refused(Writer::pipe(io::sink(), with_events(2, 1))));
     assert!(refused(Writer::pipe(io::sink(), with_events(1, 9_000))));
+    let attr = AttrBuilder::new(1, 0).sample_type(SampleFlag::IDENTIFIER);
+    let event = |name| Event::new(name, &attr.to_bytes(ENDIAN), ENDIAN, [1]);
+    assert!(refused(event("a\0b")));
+    let mut shared_id = metadata();
+    shared_id.add_event(event("e").unwrap()).unwrap();
+    assert!(refused(Writer::pipe(io::sink(), shared_id)));
+    assert!(refused(BuildId::new(&[b'a'; 4096], &[1], CpuMode::USER)));
     assert!(refused(
         WriterOptions::new()
             .compression(23)
@@ -305,8 +247,14 @@ fn the_public_types_cross_threads() {
     is_send_and_sync::<(
         Reader<File>,
         Writer<File>,
-        Metadata,
         Error,
+        perfev_data::AuxData<'_, File>,
+    )>();
+    fn is_plain<T: Send + Sync + Clone + UnwindSafe + RefUnwindSafe>() {}
+    is_plain::<(
+        Metadata,
         perfev_data::Entry<'_>,
+        perfev_data::Warning,
+        WriterOptions,
     )>();
 }
