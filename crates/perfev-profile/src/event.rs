@@ -1,6 +1,6 @@
 //! What a profile must know about a sampled event.
 
-use perfev_record::{AttrFlag, AttrView};
+use perfev_record::{AttrFlag, AttrView, SampleFlag};
 
 const TYPE_SOFTWARE: u32 = 1;
 const CPU_CLOCK: u64 = 0;
@@ -62,6 +62,11 @@ impl Event {
             (TYPE_SOFTWARE, CPU_CLOCK | TASK_CLOCK) => event.unit = Unit::Nanoseconds,
             (TYPE_SOFTWARE, CONTEXT_SWITCHES) => event.at_switch = true,
             _ => {}
+        }
+        let tells_period = SampleFlag::PERIOD | SampleFlag::READ;
+        if attr.sample_frequency().is_some() && !attr.sample_type().intersects(tells_period) {
+            // Each sample weighs 1, which is no time.
+            event.unit = Unit::Count;
         }
         if attr.sample_max_stack() != 0 {
             event.max_stack = attr.sample_max_stack().into();

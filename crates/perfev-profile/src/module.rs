@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 /// What a [`Module`] is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ModuleKind {
     /// An executable or a shared library.
@@ -68,7 +68,7 @@ impl Module {
         self.kind
     }
 
-    /// The recorded path, or a name in brackets such as `[vdso]`.
+    /// The recorded path, or a name in brackets such as `[vdso]`. It may hold any character.
     #[must_use]
     pub fn path(&self) -> &str {
         &self.path

@@ -12,17 +12,33 @@ use crate::symbols::parallel;
 use crate::tally::{Point, Tally};
 use crate::timeline::recorder::Recorder;
 use crate::track::Tracker;
+use crate::warning::Warning;
 
 /// Takes records in time order, from a live sampler or a file, and makes a [`Profile`].
 ///
 /// Its memory follows the number of distinct threads and stacks, not of samples. Symbols are
 /// read only by [`Self::finish`].
+///
+/// ```
+/// use perfev_profile::record::Record;
+/// use perfev_profile::{Options, Profiler};
+///
+/// fn print_hottest(records: &[Record<'_>]) {
+///     let mut profiler = Profiler::new(Options::new().debug_info(false));
+///     let event = profiler.add_event("cpu-clock");
+///     records.iter().for_each(|record| profiler.push(event, record));
+///     for function in profiler.finish().view(event).functions().iter().take(10) {
+///         println!("{:>12} ns  {function}", function.cost.own);
+///     }
+/// }
+/// ```
 #[derive(Debug, Default)]
 pub struct Profiler {
     tracker: Tracker,
     tallies: Vec<Tally>,
     recorder: Recorder,
     last_time: u64,
+    lost: u64,
     preload: Option<Preload>,
 }
 
@@ -47,9 +63,10 @@ impl Profiler {
         self.tracker.add_build_id(path, build_id);
     }
 
-    /// Counts lost records that no record announced, such as those at the end of a full ring.
-    pub fn add_lost(&mut self, records: u64) {
-        self.tracker.loss.records = self.tracker.loss.records.saturating_add(records);
+    /// Gives the number of records lost so far, as a live sampler counts them. The kernel announces
+    /// a loss only along with a later record, so the records alone may show fewer.
+    pub fn set_lost(&mut self, records: u64) {
+        self.lost = records;
     }
 
     /// Reads a running process's mappings and thread names from `/proc`. The kernel reports
@@ -63,6 +80,7 @@ impl Profiler {
 
     /// Starts a thread that reads the kernel's symbols, so that [`Self::finish`] need not. This
     /// saves some 50 ms if there will be kernel frames.
+    #[doc(hidden)]
     pub fn preload_kernel_symbols(&mut self) {
         // Without a thread, they are read when they are needed.
         self.preload = std::thread::Builder::new().spawn(Kallsyms::read).ok();
@@ -99,10 +117,15 @@ impl Profiler {
             tallies,
             recorder,
             last_time,
+            lost,
             preload,
         } = self;
         let (timelines, blocked) = recorder.finish(last_time, &mut tracker);
-        let (frames, warnings) = parallel::name_all(&tracker, preload);
+        let (frames, mut warnings) = parallel::name_all(&tracker, preload);
+        if let Some(problem) = tracker.stacks.problem() {
+            warnings.insert(0, Warning::new("[cut]", problem));
+        }
+        tracker.loss.records = tracker.loss.records.max(lost);
         Profile {
             events: tracker
                 .events

@@ -1,6 +1,6 @@
 //! Unwinds copies of user stacks with the binaries' call frame information.
 //!
-//! framehop sees one made-up address space in which every module has a slot of its own, so all
+//! framehop sees one made-up address space in which every file has a slot of its own, so all
 //! processes share the parsed tables and the cache of rules.
 
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
@@ -9,8 +9,8 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress};
 use hashbrown::HashMap;
 use perfev_record::{Arch, Context, RegisterAbi, Registers};
 
-use crate::binary::{self, Segments};
-use crate::module::{ModuleId, Modules};
+use crate::binary::{self, Binary, FileId, Segments};
+use crate::module::{Module, ModuleId};
 use crate::options::Options;
 use crate::track::places::Places;
 use crate::track::tasks::Mapping;
@@ -80,8 +80,8 @@ impl Unwinder {
         }
     }
 
-    /// Appends the instruction pointer and the return addresses, as a call chain has them. Returns whether it reached the
-    /// outermost frame.
+    /// Appends the instruction pointer and the return addresses, as a call chain has them. Returns
+    /// whether it reached the outermost frame.
     pub fn unwind(
         &mut self,
         start: Start,
@@ -139,8 +139,10 @@ impl Thread<'_> {
 struct Walker<U: framehop::Unwinder> {
     unwinder: U,
     cache: U::Cache,
-    /// `None` for a module without usable tables.
-    loaded: HashMap<ModuleId, Option<Segments>>,
+    /// Indices into `files`; `None` for a module without usable tables.
+    of_module: HashMap<ModuleId, Option<usize>>,
+    of_file: HashMap<FileId, Option<usize>>,
+    files: Vec<Segments>,
     table_bytes: usize,
 }
 
@@ -152,7 +154,9 @@ where
         Self {
             unwinder,
             cache,
-            loaded: HashMap::new(),
+            of_module: HashMap::new(),
+            of_file: HashMap::new(),
+            files: Vec::new(),
             table_bytes: 0,
         }
     }
@@ -210,12 +214,33 @@ where
 
     /// What a module's tables know of a file offset.
     fn code(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<Code> {
-        let slot = u64::from(id.0) << SLOT_BITS;
-        let segments = self.loaded.entry(id).or_insert_with(|| {
+        let file = match self.of_module.get(&id) {
+            Some(&file) => file,
+            None => {
+                let file = self.load(thread.places.modules.get(id), thread.options);
+                self.of_module.insert(id, file);
+                file
+            }
+        }?;
+        let segments = &self.files[file];
+        let address = segments.address_of(offset)?;
+        let relative = u32::try_from(address.checked_sub(segments.base())?).ok()?;
+        Some(Code {
+            in_slot: slot(file) + u64::from(relative),
+            is_entry_point: segments.entry != 0
+                && address.wrapping_sub(segments.entry) < ENTRY_POINT_BYTES,
+        })
+    }
+
+    /// The symboliser meets the same files, and it is the one to warn about them.
+    #[cold]
+    fn load(&mut self, module: &Module, options: &Options) -> Option<usize> {
+        let binary = binary::find(module, options).ok()?.binary;
+        *self.of_file.entry(binary.id.clone()).or_insert_with(|| {
             if self.table_bytes >= MAX_TABLE_BYTES {
                 return None;
             }
-            let (segments, sections) = load(&thread.places.modules, id, thread.options)?;
+            let sections = sections(&binary, options)?;
             let tables = [
                 &sections.eh_frame,
                 &sections.eh_frame_hdr,
@@ -226,20 +251,19 @@ where
                 .flatten()
                 .map(|table| table.len())
                 .sum::<usize>();
-            let range = slot..slot + u64::from(u32::MAX);
+            let (file, start) = (self.files.len(), slot(self.files.len()));
+            let range = start..start + u64::from(u32::MAX);
             self.unwinder
-                .add_module(framehop::Module::new(String::new(), range, slot, sections));
-            Some(segments)
-        });
-        let segments = segments.as_ref()?;
-        let address = segments.address_of(offset)?;
-        let relative = u32::try_from(address.checked_sub(segments.base())?).ok()?;
-        Some(Code {
-            in_slot: slot + u64::from(relative),
-            is_entry_point: segments.entry != 0
-                && address.wrapping_sub(segments.entry) < ENTRY_POINT_BYTES,
+                .add_module(framehop::Module::new(String::new(), range, start, sections));
+            self.files.push(binary.segments);
+            Some(file)
         })
     }
+}
+
+/// The first slot stays empty, for [`NO_TABLES`].
+fn slot(file: usize) -> u64 {
+    (file as u64 + 1) << SLOT_BITS
 }
 
 #[derive(Clone, Copy)]
@@ -288,14 +312,7 @@ impl Quirks for UnwindRegsX86_64 {
     }
 }
 
-/// The symboliser meets the same files, and it is the one to warn about them.
-fn load(
-    modules: &Modules,
-    id: ModuleId,
-    options: &Options,
-) -> Option<(Segments, ExplicitModuleSectionInfo<Section>)> {
-    let module = modules.get(id);
-    let binary = binary::find(module, options).ok()?.binary;
+fn sections(binary: &Binary, options: &Options) -> Option<ExplicitModuleSectionInfo<Section>> {
     let mut sections = ExplicitModuleSectionInfo {
         base_svma: binary.segments.base(),
         text_svma: binary.addresses(".text"),
@@ -307,8 +324,8 @@ fn load(
         ..ExplicitModuleSectionInfo::default()
     };
     if sections.eh_frame.is_none() {
-        let separate = || binary::find_debug_file(&binary, options)?.read(".debug_frame");
+        let separate = || binary::find_debug_file(binary, options)?.read(".debug_frame");
         sections.debug_frame = Some(binary.read(".debug_frame").or_else(separate)?);
     }
-    Some((binary.segments, sections))
+    Some(sections)
 }

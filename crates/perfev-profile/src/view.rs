@@ -4,26 +4,36 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::hash::Hash;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use crate::event::Unit;
 use crate::intern::Interner;
+use crate::memo::Memo;
 use crate::module::{Module, ModuleKind};
 use crate::profile::Profile;
 use crate::symbols::Frame;
 use crate::tally::{Cell, Tally};
 use crate::text::Printable;
-use crate::track::tasks::Thread;
+use crate::track::tasks::{Thread, ThreadId};
 
 /// The stacks of one event, or of blocked time, for all threads or some.
+///
+/// ```
+/// fn print_modules(profile: &perfev_profile::Profile) {
+///     let workers = profile.view(0).filter(|thread| thread.name().starts_with("worker"));
+///     for ((), module, cost) in workers.group_by(|_| (), |frame| Some(frame.module().name())) {
+///         println!("{:>12} {module:?}", cost.own);
+///     }
+/// }
+/// ```
 #[derive(Clone)]
 pub struct View<'a> {
     pub(crate) profile: &'a Profile,
     pub(crate) tally: &'a Tally,
     name: &'a str,
     unit: Unit,
-    /// By thread index; `None` selects all.
-    selected: Option<Vec<bool>>,
+    /// The threads that filters have left out.
+    hidden: HashSet<ThreadId>,
 }
 
 impl fmt::Debug for View<'_> {
@@ -52,7 +62,7 @@ pub struct Cost {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Function<'a> {
-    /// Its name, as [`Frame::function`] gives it.
+    /// Its name, as [`Frame::function`] gives it. `Display` escapes it.
     pub name: &'a str,
     /// The module that holds it.
     pub module: &'a Module,
@@ -68,10 +78,21 @@ impl fmt::Display for Function<'_> {
 }
 
 /// One thread's samples of one distinct stack.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub struct Stack<'a> {
     profile: &'a Profile,
     cell: &'a Cell,
+}
+
+impl fmt::Debug for Stack<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let frames: Vec<_> = self.frames().map(Frame::function).collect();
+        f.debug_struct("Stack")
+            .field("thread", self.thread())
+            .field("frames", &frames)
+            .field("weight", &self.weight())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a> Stack<'a> {
@@ -117,7 +138,7 @@ impl<'a> View<'a> {
             tally,
             name,
             unit,
-            selected: None,
+            hidden: HashSet::new(),
         }
     }
 
@@ -149,12 +170,15 @@ impl<'a> View<'a> {
     /// Narrows the view to the threads that `keep` accepts.
     #[must_use]
     pub fn filter(mut self, mut keep: impl FnMut(&Thread) -> bool) -> Self {
-        let threads = self.profile.threads.iter().enumerate();
-        self.selected = Some(
-            threads
-                .map(|(index, thread)| self.is_selected(index) && keep(thread))
-                .collect(),
-        );
+        let mut asked = self.thread_memo();
+        for cell in &self.tally.cells {
+            let thread = &self.profile.threads[cell.thread.index()];
+            asked.get(cell.thread.index(), || {
+                if self.is_selected(cell.thread) && !keep(thread) {
+                    self.hidden.insert(cell.thread);
+                }
+            });
+        }
         self
     }
 
@@ -181,7 +205,7 @@ impl<'a> View<'a> {
     /// that its self cost goes to its caller.
     pub fn group_by<T, K>(
         &self,
-        thread_key: impl FnMut(&'a Thread) -> T,
+        mut thread_key: impl FnMut(&'a Thread) -> T,
         mut frame_key: impl FnMut(&'a Frame) -> Option<K>,
     ) -> Vec<(T, K, Cost)>
     where
@@ -190,32 +214,26 @@ impl<'a> View<'a> {
     {
         // Keys are made and hashed once, not once for every stack that they are in.
         let (mut thread_keys, mut frame_keys) = (Interner::default(), Interner::default());
-        let of_thread: Vec<_> = self
-            .profile
-            .threads
-            .iter()
-            .map(thread_key)
-            .map(|key| thread_keys.intern(key))
-            .collect();
-        let frames = self.profile.frames.items().iter();
-        let of_frame: Vec<_> = frames
-            .map(|frame| Some(frame_keys.intern(frame_key(frame)?)))
-            .collect();
+        let (mut of_thread, mut of_frame) = (self.thread_memo(), self.frame_memo());
+        let (threads, frames) = (&self.profile.threads, self.profile.frames.items());
 
         let mut costs = HashMap::<(u32, u32), Cost>::new();
-        let mut last_counted_in = vec![usize::MAX; frame_keys.values().len()];
+        let mut last_counted_in = Vec::new();
         for (number, cell) in self.cells().enumerate() {
-            let keys = self
-                .profile
-                .frame_indices(cell.stack)
-                .filter_map(|index| of_frame[index]);
+            let thread = cell.thread.index();
+            let thread = of_thread.get(thread, || thread_keys.intern(thread_key(&threads[thread])));
+            let keys = self.profile.frame_indices(cell.stack).filter_map(|index| {
+                of_frame.get(index, || {
+                    Some(frame_keys.intern(frame_key(&frames[index])?))
+                })
+            });
             for (depth, key) in keys.enumerate() {
-                if std::mem::replace(&mut last_counted_in[key as usize], number) == number {
+                if key as usize == last_counted_in.len() {
+                    last_counted_in.push(number);
+                } else if std::mem::replace(&mut last_counted_in[key as usize], number) == number {
                     continue;
                 }
-                let cost = costs
-                    .entry((of_thread[cell.thread.index()], key))
-                    .or_default();
+                let cost = costs.entry((thread, key)).or_default();
                 cost.total = cost.total.saturating_add(cell.weight);
                 if depth == 0 {
                     cost.own = cost.own.saturating_add(cell.weight);
@@ -238,16 +256,22 @@ impl<'a> View<'a> {
             .collect()
     }
 
-    pub(crate) fn is_selected(&self, thread: usize) -> bool {
-        self.selected
-            .as_ref()
-            .is_none_or(|selected| selected[thread])
+    pub(crate) fn thread_memo<T: Copy>(&self) -> Memo<T> {
+        Memo::new(self.profile.threads.len(), self.tally.cells.len())
+    }
+
+    pub(crate) fn frame_memo<T: Copy>(&self) -> Memo<T> {
+        Memo::new(self.profile.frames.items().len(), self.tally.cells.len())
+    }
+
+    pub(crate) fn is_selected(&self, thread: ThreadId) -> bool {
+        self.hidden.is_empty() || !self.hidden.contains(&thread)
     }
 
     pub(crate) fn cells(&self) -> impl Iterator<Item = &'a Cell> {
         self.tally
             .cells
             .iter()
-            .filter(|cell| self.is_selected(cell.thread.index()))
+            .filter(|cell| self.is_selected(cell.thread))
     }
 }

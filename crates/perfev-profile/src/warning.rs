@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use hashbrown::HashSet;
+
 use crate::text::Printable;
 
 /// The cause of a [`Warning`].
@@ -18,6 +20,8 @@ pub enum WarningKind {
     Unverified,
     /// The binary has no name for some of the sampled addresses.
     Stripped,
+    /// The recording has more distinct stacks than are kept whole. The module is `[cut]`.
+    LimitExceeded,
 }
 
 /// A problem with one module. There is at most one for each path.
@@ -43,7 +47,7 @@ impl Warning {
         self.kind
     }
 
-    /// The module's recorded path.
+    /// The module's recorded path. It may hold any character.
     #[must_use]
     pub fn module(&self) -> &str {
         &self.module
@@ -59,6 +63,22 @@ impl fmt::Display for Warning {
             Printable(&self.module),
             Printable(&self.message)
         )
+    }
+}
+
+/// The first problem of each path.
+#[derive(Debug, Default)]
+pub(crate) struct Warnings {
+    paths: HashSet<String>,
+    pub list: Vec<Warning>,
+}
+
+impl Warnings {
+    pub fn add(&mut self, path: &str, problem: Option<&Problem>) {
+        if let Some(problem) = problem.filter(|_| !self.paths.contains(path)) {
+            self.paths.insert(path.to_owned());
+            self.list.push(Warning::new(path, problem.clone()));
+        }
     }
 }
 

@@ -1,18 +1,18 @@
 //! The few facts about an ELF file that locating, checking and unwinding need.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use object::{
-    Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, ReadCache,
-    ReadRef,
-};
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
+use object::{Endianness, FileKind, ReadCache, ReadRef};
 use perfev_record::Arch;
 
 use super::open;
-use crate::text::path_from_bytes;
+use crate::text::{path_from_bytes, short_name};
 
 /// The largest binary or debug file, and the most that its sections may unpack to.
 pub(crate) const MAX_FILE_BYTES: u64 = 16 << 30;
@@ -20,6 +20,38 @@ pub(crate) const MAX_FILE_BYTES: u64 = 16 << 30;
 const MAX_TABLE_BYTES: u64 = 512 << 20;
 /// The largest note or name.
 const MAX_TEXT_BYTES: u64 = 64 << 10;
+/// The most sections, or segments. A sparse file can back any number.
+const MAX_HEADERS: u32 = 1 << 16;
+/// How many groups of notes are searched for the build id.
+const MAX_NOTES: usize = 64;
+
+/// The same for every path to one file, so that a recording cannot have it read again and again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct FileId {
+    /// The device and the inode.
+    #[cfg(unix)]
+    place: (u64, u64),
+    #[cfg(not(unix))]
+    place: PathBuf,
+    len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl FileId {
+    #[cfg_attr(unix, allow(unused_variables))]
+    fn new(metadata: &Metadata, path: &Path) -> Self {
+        #[cfg(unix)]
+        use std::os::unix::fs::MetadataExt;
+        Self {
+            #[cfg(unix)]
+            place: (metadata.dev(), metadata.ino()),
+            #[cfg(not(unix))]
+            place: path.to_owned(),
+            len: metadata.len(),
+            modified: metadata.modified().ok(),
+        }
+    }
+}
 
 /// Where a binary's code is.
 #[derive(Clone, Debug)]
@@ -69,6 +101,8 @@ enum Source {
 pub(crate) struct Binary {
     source: Source,
     sections: Vec<Section>,
+    /// The default for the vDSO.
+    pub id: FileId,
     pub segments: Segments,
     pub build_id: Option<Box<[u8]>>,
     pub arch: Option<Arch>,
@@ -79,6 +113,7 @@ impl Binary {
         let file = open::regular_file(path, MAX_FILE_BYTES)?;
         let binary = Self::parse(Bounded(&ReadCache::new(&file)))?;
         Ok(Self {
+            id: FileId::new(&file.metadata()?, path),
             source: Source::File {
                 file,
                 path: path.to_owned(),
@@ -96,64 +131,106 @@ impl Binary {
     }
 
     fn parse<'data>(data: impl ReadRef<'data>) -> io::Result<Self> {
-        let elf = object::File::parse(data)
-            .map_err(|error| io::Error::other(format!("it is not a valid ELF file ({error})")))?;
-        if !matches!(elf.kind(), ObjectKind::Executable | ObjectKind::Dynamic) {
-            return Err(io::Error::other(
-                "it is not an executable or a shared library",
+        let parsed = match FileKind::parse(data) {
+            Ok(FileKind::Elf32) => Self::parse_headers::<FileHeader32<Endianness>>(data),
+            _ => Self::parse_headers::<FileHeader64<Endianness>>(data),
+        };
+        parsed.map_err(|Refusal(why)| io::Error::other(why))
+    }
+
+    /// Reads no symbols, so that the time taken does not follow the file's size.
+    fn parse_headers<'data, Elf: FileHeader>(data: impl ReadRef<'data>) -> Result<Self, Refusal> {
+        let header = Elf::parse(data)?;
+        let endian = header.endian()?;
+        if !matches!(header.e_type(endian), elf::ET_EXEC | elf::ET_DYN) {
+            return Err(Refusal(
+                "it is not an executable or a shared library".into(),
             ));
         }
-        let span = |start: u64, size| start..start.saturating_add(size);
+        if header.shnum(endian, data)?.max(header.phnum(endian, data)?) > MAX_HEADERS {
+            return Err(Refusal(format!(
+                "it has more than {MAX_HEADERS} sections or segments"
+            )));
+        }
+        let (table, segments) = (
+            header.sections(endian, data)?,
+            header.program_headers(endian, data)?,
+        );
+
         let mut sections = Vec::new();
         let mut unpacked = 0_u64;
-        for section in elf.sections() {
-            let stored = section
-                .compressed_file_range()
-                .ok()
-                .filter(|stored| stored.compressed_size > 0);
-            unpacked = unpacked.saturating_add(stored.map_or(0, |stored| stored.uncompressed_size));
+        for section in table.iter() {
+            let name = table.section_name(endian, section).unwrap_or_default();
+            let stored = section.file_range(endian).filter(|&(_, size)| size > 0);
+            let (offset, size) = stored.unwrap_or_default();
+            let packed = match section.compression(endian, data) {
+                Ok(Some((header, ..))) => Some(header.ch_size(endian).into()),
+                _ if name.starts_with(b".zdebug_") => gnu_unpacked_size(data, offset),
+                _ => None,
+            };
+            let is_symbols = matches!(section.sh_type(endian), elf::SHT_SYMTAB | elf::SHT_DYNSYM);
+            if is_symbols && packed.unwrap_or(size) > MAX_TABLE_BYTES {
+                return Err(Refusal(format!(
+                    "its symbol table is above {} MiB",
+                    MAX_TABLE_BYTES >> 20
+                )));
+            }
+            unpacked = unpacked.saturating_add(packed.unwrap_or(size));
             sections.push(Section {
-                name: section.name().unwrap_or_default().to_owned(),
-                addresses: span(section.address(), section.size()),
-                plain: stored
-                    .filter(|stored| stored.format == CompressionFormat::None)
-                    .map(|stored| span(stored.offset, stored.compressed_size)),
+                name: short_name(name).into_owned(),
+                addresses: span((
+                    section.sh_addr(endian).into(),
+                    section.sh_size(endian).into(),
+                )),
+                plain: stored.filter(|_| packed.is_none()).map(span),
                 is_in_file: stored.is_some(),
             });
         }
         if unpacked > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!(
+            return Err(Refusal(format!(
                 "its sections unpack to more than {} GiB",
                 MAX_FILE_BYTES >> 30
             )));
         }
-        let code = elf
-            .segments()
-            .filter(|segment| segment.permissions().executable());
-        let segments = code.map(|segment| {
-            (
-                span(segment.file_range().0, segment.file_range().1),
-                segment.address(),
-            )
-        });
+
+        let in_sections = table
+            .iter()
+            .filter(|section| section.sh_size(endian).into() <= MAX_TEXT_BYTES)
+            .filter_map(|section| section.notes(endian, data).ok()?);
+        let in_segments = segments
+            .iter()
+            .filter(|segment| table.is_empty() && segment.file_range(endian).1 <= MAX_TEXT_BYTES)
+            .filter_map(|segment| segment.notes(endian, data).ok()?);
+        let build_id = in_sections
+            .chain(in_segments)
+            .take(MAX_NOTES)
+            .flat_map(|notes| notes.map_while(Result::ok))
+            .find(|note| {
+                note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+            });
+
+        let code = segments
+            .iter()
+            .filter(|segment| segment.p_type(endian) == elf::PT_LOAD)
+            .filter(|segment| segment.p_flags(endian).contains(elf::PF_X))
+            .map(|segment| {
+                (
+                    span(segment.file_range(endian)),
+                    segment.p_vaddr(endian).into(),
+                )
+            });
         Ok(Self {
             source: Source::Memory(Vec::new()),
             sections,
+            id: FileId::default(),
             segments: Segments {
-                code: segments.collect(),
-                entry: elf.entry(),
+                code: code.collect(),
+                entry: header.e_entry(endian).into(),
             },
-            build_id: elf
-                .build_id()
-                .ok()
-                .flatten()
-                .filter(|id| id.len() as u64 <= MAX_TEXT_BYTES)
-                .map(Box::from),
-            arch: match elf.architecture() {
-                Architecture::X86_64 | Architecture::X86_64_X32 | Architecture::I386 => {
-                    Some(Arch::X86)
-                }
-                Architecture::Aarch64 => Some(Arch::Aarch64),
+            build_id: build_id.map(|note| note.desc().into()),
+            arch: match header.e_machine(endian) {
+                elf::EM_X86_64 | elf::EM_386 => Some(Arch::X86),
+                elf::EM_AARCH64 => Some(Arch::Aarch64),
                 _ => None,
             },
         })
@@ -229,6 +306,25 @@ impl Binary {
             }
         }
     }
+}
+
+/// Why a file is not read.
+struct Refusal(String);
+
+impl From<object::Error> for Refusal {
+    fn from(error: object::Error) -> Self {
+        Self(format!("it is not a valid ELF file ({error})"))
+    }
+}
+
+fn span((start, size): (u64, u64)) -> Range<u64> {
+    start..start.saturating_add(size)
+}
+
+/// What the older kind of compressed section says that it unpacks to.
+fn gnu_unpacked_size<'data>(data: impl ReadRef<'data>, offset: u64) -> Option<u64> {
+    let size = data.read_bytes_at(offset, 12).ok()?.strip_prefix(b"ZLIB")?;
+    Some(u64::from_be_bytes(size.try_into().ok()?))
 }
 
 /// Refuses large reads, since a sparse file can back any length that its headers claim.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use perfev_record::Arch;
 
-pub(crate) use self::elf::{Binary, MAX_FILE_BYTES, Segments};
+pub(crate) use self::elf::{Binary, FileId, MAX_FILE_BYTES, Segments};
 use crate::module::{Module, ModuleKind};
 use crate::options::{Options, Origin};
 use crate::text::{hex, path_from_bytes};

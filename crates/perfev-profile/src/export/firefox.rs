@@ -12,6 +12,7 @@ use hashbrown::HashMap;
 use crate::event::Unit;
 use crate::module::ModuleKind;
 use crate::tally::Point;
+use crate::text::Printable;
 use crate::timeline::State;
 use crate::track::tasks::Thread;
 use crate::view::View;
@@ -61,17 +62,18 @@ impl Tracks {
     fn of(&mut self, thread: &Thread) -> ThreadHandle {
         let (profile, zero) = (&mut self.profile, Timestamp::from_nanos_since_reference(0));
         let (pid, tid) = (thread.pid(), thread.tid());
+        let name = Printable(thread.name()).to_string();
         let process = *self
             .processes
             .entry(pid)
-            .or_insert_with(|| profile.add_process(thread.name(), pid, zero));
+            .or_insert_with(|| profile.add_process(&name, pid, zero));
         let track = *self
             .threads
             .entry((pid, tid))
             .or_insert_with(|| profile.add_thread(process, tid, zero, pid == tid));
-        profile.set_thread_name(track, thread.name());
+        profile.set_thread_name(track, &name);
         if pid == tid {
-            profile.set_process_name(process, thread.name());
+            profile.set_process_name(process, &name);
         }
         track
     }
@@ -95,18 +97,27 @@ impl View<'_> {
         let is_time = self.unit() == Unit::Nanoseconds;
         let title = format!(
             "{} (weight 1 = {unit}{}; {})",
-            self.name(),
+            Printable(self.name()),
             if is_time { " ns" } else { "" },
             self.profile.loss
         );
         let interval = SamplingInterval::from_nanos(if is_time { unit } else { MILLISECOND });
+        let spans = self
+            .profile
+            .timelines
+            .iter()
+            .filter_map(|timeline| timeline.spans().first());
+        let times = points
+            .iter()
+            .map(|point| point.time)
+            .chain(spans.map(|span| span.start));
         let mut tracks = Tracks {
             profile: Profile::new(
                 &title,
                 ReferenceTimestamp::from_millis_since_unix_epoch(0.0),
                 interval,
             ),
-            start: points.iter().map(|point| point.time).min().unwrap_or(0),
+            start: times.min().unwrap_or(0),
             processes: HashMap::new(),
             threads: HashMap::new(),
         };
@@ -134,7 +145,7 @@ impl View<'_> {
             self.tally
                 .points
                 .iter()
-                .filter(|point| self.is_selected(point.thread.index()))
+                .filter(|point| self.is_selected(point.thread))
                 .copied()
                 .collect()
         }
@@ -145,7 +156,7 @@ impl View<'_> {
         let kernel = tracks.profile.add_category("Kernel", CategoryColor::Orange);
         let jit = tracks.profile.add_category("JIT", CategoryColor::Green);
         let frames = self.profile.frames.items();
-        let mut known = HashMap::new();
+        let (mut known, mut labels) = (HashMap::new(), self.frame_memo());
         for point in points {
             let (track, stack) = *known.entry((point.thread, point.stack)).or_insert_with(|| {
                 let track = tracks.of(&self.profile.threads[point.thread.index()]);
@@ -159,9 +170,9 @@ impl View<'_> {
                                 ModuleKind::Jit => jit,
                                 _ => user,
                             };
-                            let frame = Frame::Label(
-                                tracks.profile.intern_string(frames[index].function()),
-                            );
+                            let frame = Frame::Label(labels.get(index, || {
+                                tracks.profile.intern_string(&frames[index].to_string())
+                            }));
                             let info = FrameInfo {
                                 frame,
                                 category_pair: category.into(),

@@ -21,35 +21,25 @@ impl View<'_> {
     /// As [`Self::write_folded`], with another stand-in for a `;` in a name. A name never
     /// yields `'\u{fdd0}'` unescaped, so with that one the semicolons can be put back later.
     ///
-    /// # Errors
-    /// Those of `out`.
+    /// It is for `perfev-cli` alone.
+    #[doc(hidden)]
     pub fn write_folded_with(&self, out: impl Write, semicolon: char) -> io::Result<()> {
         let mut names = Interner::default();
         let mut intern = |name: &str| names.intern(field(name, semicolon));
-        let of_thread: Vec<_> = self
-            .profile
-            .threads
-            .iter()
-            .map(|thread| intern(thread.name()))
-            .collect();
-        let of_frame: Vec<_> = self
-            .profile
-            .frames
-            .items()
-            .iter()
-            .map(|frame| intern(frame.function()))
-            .collect();
+        let (mut of_thread, mut of_frame) = (self.thread_memo(), self.frame_memo());
+        let (threads, frames) = (&self.profile.threads, self.profile.frames.items());
 
         // Stacks that differ only in addresses or thread ids become one line.
         let (mut lines, mut weights, mut line) = (SliceInterner::default(), Vec::new(), Vec::new());
         for cell in self.cells() {
             line.clear();
-            line.push(of_thread[cell.thread.index()]);
+            let thread = cell.thread.index();
+            line.push(of_thread.get(thread, || intern(threads[thread].name())));
             line.extend(
                 self.profile
                     .frame_indices(cell.stack)
                     .rev()
-                    .map(|index| of_frame[index]),
+                    .map(|index| of_frame.get(index, || intern(frames[index].function()))),
             );
             let number = lines.intern(&line);
             match weights.get_mut(number as usize) {

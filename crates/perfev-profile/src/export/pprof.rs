@@ -9,6 +9,7 @@ use prost::encoding::{message, string};
 
 use crate::event::Unit;
 use crate::intern::Interner;
+use crate::module::ModuleKind;
 use crate::text::{Printable, hex};
 use crate::view::View;
 
@@ -94,8 +95,21 @@ struct Function {
     filename: i64,
 }
 
+/// Writes all or fails, since the encoder gives up at an interrupted write as it finishes.
+struct Whole<W>(W);
+
+impl<W: Write> Write for Whole<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 struct Writer<W: Write> {
-    out: BufWriter<GzEncoder<W>>,
+    out: BufWriter<GzEncoder<Whole<W>>>,
     buffer: Vec<u8>,
     strings: Interner<String>,
 }
@@ -131,7 +145,7 @@ impl View<'_> {
     /// # Errors
     /// Those of `out`.
     pub fn write_pprof(&self, out: impl Write) -> io::Result<()> {
-        let out = BufWriter::new(GzEncoder::new(out, Compression::default()));
+        let out = BufWriter::new(GzEncoder::new(Whole(out), Compression::default()));
         let mut writer = Writer {
             out,
             buffer: Vec::new(),
@@ -222,7 +236,12 @@ impl View<'_> {
         }
         // pprof takes the first mapping for the program.
         let mut modules: Vec<_> = (0..).zip(modules.values()).collect();
-        modules.sort_by_key(|(_, module)| (module.kind(), module.name().contains(".so")));
+        modules.sort_by_key(|(_, module)| {
+            (
+                module.kind() != ModuleKind::File,
+                module.name().contains(".so"),
+            )
+        });
         for (index, module) in modules {
             let mapping = Mapping {
                 id: id(index),

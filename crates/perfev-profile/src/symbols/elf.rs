@@ -8,8 +8,7 @@ use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
 
 use super::demangle::readable;
 use super::{Name, Symbol};
-use crate::binary::{self, Binary, Found, MAX_FILE_BYTES, open, vdso};
-use crate::module::Module;
+use crate::binary::{self, Binary, MAX_FILE_BYTES, open, vdso};
 use crate::options::Options;
 use crate::warning::{Problem, WarningKind};
 
@@ -34,8 +33,7 @@ pub(super) struct ElfSymbols {
 }
 
 impl ElfSymbols {
-    pub fn load(module: &Module, options: &Options) -> Result<Self, Problem> {
-        let Found { binary, mut doubt } = binary::find(module, options)?;
+    pub fn load(binary: Binary, options: &Options) -> Result<Self, Problem> {
         let is_whole = binary.has(".symtab") && (binary.has_dwarf() || !options.debug_info);
         let debug_file = if is_whole {
             None
@@ -57,12 +55,13 @@ impl ElfSymbols {
             }
         };
         let mut with_dwarf = files().find(|file| options.debug_info && file.has_dwarf());
+        let mut problem = None;
         if let Some(link) = with_dwarf.and_then(unsafe_link) {
             let message = format!(
                 "its DWARF was not read, because it links to {}, which is not a readable file",
                 link.display()
             );
-            doubt.get_or_insert(WarningKind::Unreadable.because(message));
+            problem = Some(WarningKind::Unreadable.because(message));
             with_dwarf = None;
         }
         Ok(Self {
@@ -75,7 +74,7 @@ impl ElfSymbols {
             vdso_start,
             dwarf: with_dwarf.and_then(|file| source(file, true)),
             is_stripped: with_table.is_none() && vdso_start.is_none(),
-            problem: doubt,
+            problem,
             binary,
             _debug_file: debug_file,
         })

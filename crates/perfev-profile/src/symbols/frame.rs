@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::module::{Module, ModuleKind};
-use crate::text::Printable;
+use crate::text::{Printable, short_name};
 
 /// One function's place in a stack. An address in inlined code gives several.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,10 +21,10 @@ impl Frame {
     /// A frame for an address that has no symbol.
     pub(crate) fn unnamed(module: &Arc<Module>, offset: u64) -> Self {
         let function = match module.kind {
-            ModuleKind::Unknown | ModuleKind::Marker => module.path().into(),
+            ModuleKind::Unknown | ModuleKind::Marker => short_name(&module.raw_path).into(),
             _ => format!(
                 "{}+{:#x}",
-                module.name(),
+                short_name(module.name().as_bytes()),
                 offset.checked_sub(module.base).unwrap_or(offset)
             )
             .into(),

@@ -1,6 +1,7 @@
 //! Names for generated code, from the `perf-PID.map` that its runtime wrote.
 
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 
 use super::Symbol;
 use crate::binary::{self, open};
@@ -12,8 +13,9 @@ use crate::warning::{Problem, WarningKind};
 
 const MAX_MAP_BYTES: u64 = 1 << 30;
 const MAX_LINE_BYTES: u64 = 1 << 20;
+/// A function takes some 100 bytes, however short its line.
+const MAX_LINES: usize = 1 << 23;
 
-#[derive(Default)]
 pub(super) struct JitSymbols {
     /// Each function's start and name. Runtimes reuse memory; the last line wins.
     functions: RangeMap<(u64, u32)>,
@@ -33,45 +35,48 @@ impl JitSymbols {
             _ => error.into(),
         })?;
         let mut reader = BufReader::new(file.take(MAX_MAP_BYTES));
-        let (mut symbols, mut line) = (Self::default(), Vec::new());
-        loop {
+        let (mut names, mut functions, mut line) = (Slices::default(), Vec::new(), Vec::new());
+        for _ in 0..=MAX_LINES {
             line.clear();
-            match reader
-                .by_ref()
-                .take(MAX_LINE_BYTES)
-                .read_until(b'\n', &mut line)? as u64
-            {
-                0 => return Ok(symbols),
+            let mut limited = reader.by_ref().take(MAX_LINE_BYTES);
+            match limited.read_until(b'\n', &mut line)? as u64 {
+                0 => return Ok(Self::new(functions, names)),
                 MAX_LINE_BYTES => {
                     return Err(WarningKind::Unreadable
                         .because("not a perf map: a line is longer than 1 MiB"));
                 }
-                _ => symbols.add(line.trim_ascii()),
-            };
+                _ => functions.extend(
+                    parse(line.trim_ascii())
+                        .map(|(range, name)| (range, names.push(name.iter().copied()))),
+                ),
+            }
         }
+        Err(WarningKind::Unreadable.because(format!(
+            "not read, so generated code has no names: it has more than {MAX_LINES} lines"
+        )))
     }
 
-    /// Adds a line of the form `START SIZE NAME`, and skips any other.
-    fn add(&mut self, line: &[u8]) -> Option<()> {
-        let mut fields = line.splitn(3, |&byte| byte == b' ');
-        let mut number = || {
-            u64::from_str_radix(
-                str::from_utf8(fields.next()?)
-                    .ok()?
-                    .trim_start_matches("0x"),
-                16,
-            )
-            .ok()
-        };
-        let (start, size) = (number()?, number()?);
-        let name = self.names.push(fields.next()?.iter().copied());
-        self.functions
-            .set(start..start.saturating_add(size), Some((start, name)));
-        Some(())
+    fn new(lines: Vec<(Range<u64>, u32)>, names: Slices<u8>) -> Self {
+        let mut functions = RangeMap::default();
+        for (range, name) in lines {
+            functions.set(range.clone(), Some((range.start, name)));
+        }
+        Self { functions, names }
     }
 
     pub fn find(&self, address: u64) -> Option<Symbol> {
         let (start, name) = self.functions.get(address)?;
         Some(Symbol::plain(self.names.get(name), address - start))
     }
+}
+
+/// A line of the form `START SIZE NAME`.
+fn parse(line: &[u8]) -> Option<(Range<u64>, &[u8])> {
+    let mut fields = line.splitn(3, |&byte| byte == b' ');
+    let mut number = || {
+        let digits = str::from_utf8(fields.next()?).ok()?;
+        u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
+    };
+    let (start, size) = (number()?, number()?);
+    Some((start..start.saturating_add(size), fields.next()?))
 }

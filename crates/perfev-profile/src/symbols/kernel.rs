@@ -113,7 +113,12 @@ impl KernelSymbols {
                 "kernel frames have no names, because /proc/kallsyms hides its addresses; run as root, or lower kernel.kptr_restrict and kernel.perf_event_paranoid",
             ));
         }
-        Ok(Self { problem, ..table })
+        // A live sampler cannot span a reboot.
+        let doubt = table.problem.filter(|_| options.origin != Origin::Here);
+        Ok(Self {
+            problem: problem.or(doubt),
+            ..table
+        })
     }
 
     fn new(table: Kallsyms, image: &KernelImage) -> Self {
@@ -138,7 +143,11 @@ impl KernelSymbols {
             symbols,
             names,
             shift,
-            problem: None,
+            problem: moved.is_none().then(|| {
+                WarningKind::Unverified.because(
+                    "its names are wrong if the machine has rebooted: the recording does not say where the kernel was loaded",
+                )
+            }),
         }
     }
 
@@ -199,6 +208,14 @@ mod tests {
         let table = table(TABLE, 0xaaaa_1000);
         assert_eq!(name(&table, 0xaaaa_1104), Some(("schedule".into(), 4)));
         assert_eq!(name(&table, 0xffff_9004), None);
+    }
+
+    #[test]
+    fn a_kernel_without_an_anchor_may_have_moved() {
+        let symbols = Kallsyms::parse(TABLE.as_bytes()).unwrap();
+        let doubt = KernelSymbols::new(symbols, &KernelImage::default()).problem;
+        assert_eq!(doubt.unwrap().kind, WarningKind::Unverified);
+        assert!(table(TABLE, 0xffff_1000).problem.is_none());
     }
 
     #[test]

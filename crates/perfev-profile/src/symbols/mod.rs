@@ -6,22 +6,19 @@ mod frame;
 mod jit;
 pub(crate) mod kernel;
 pub(crate) mod parallel;
+mod tables;
 
 use std::sync::Arc;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
-use self::elf::ElfSymbols;
 pub use self::frame::Frame;
-use self::jit::JitSymbols;
 use self::kernel::{KernelSymbols, Preload};
+use self::tables::Tables;
 use crate::module::{KERNEL_PATH, KernelImage, Module, ModuleKind};
 use crate::options::Options;
 use crate::track::Location;
-use crate::warning::{Problem, Warning};
-
-/// Each holds up to four descriptors.
-const MAX_OPEN_MODULES: usize = 128;
+use crate::warning::{Problem, Warning, Warnings};
 
 /// What a symbol table says about an address.
 struct Symbol {
@@ -50,33 +47,35 @@ impl Symbol {
     }
 }
 
-enum Table {
-    Elf(Box<ElfSymbols>),
-    Jit(JitSymbols),
-}
-
 /// Names the locations of a [`Tracker`](crate::Tracker)'s stacks.
 ///
 /// It reads each binary when first asked about it, and keeps up to 128 open. It does not cache
-/// frames: do so by [`Location::index`]. It is neither `Send` nor `Sync`.
+/// frames: do so by [`Location::index`]. It is neither `Send` nor `Sync`, so make it on the thread
+/// that uses it:
+///
+/// ```
+/// let options = perfev_profile::Options::new();
+/// std::thread::spawn(move || perfev_profile::Symbolizer::new(options).warnings().len());
+/// ```
+///
+/// ```compile_fail,E0277
+/// let symbolizer = perfev_profile::Symbolizer::new(perfev_profile::Options::new());
+/// std::thread::spawn(move || symbolizer.warnings().len());
+/// ```
 pub struct Symbolizer {
     options: Options,
-    /// Each with the time of its last use.
-    open: HashMap<Arc<Module>, (Table, u64)>,
-    clock: u64,
-    failed: HashSet<Arc<Module>>,
+    tables: Tables,
     kernel: Option<(Arc<KernelImage>, Result<KernelSymbols, Problem>)>,
     preload: Option<Preload>,
     strings: HashSet<Arc<str>>,
-    warned: HashSet<String>,
-    warnings: Vec<Warning>,
+    warnings: Warnings,
 }
 
 impl std::fmt::Debug for Symbolizer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Symbolizer")
             .field("options", &self.options)
-            .field("warnings", &self.warnings)
+            .field("warnings", &self.warnings.list)
             .finish_non_exhaustive()
     }
 }
@@ -93,14 +92,11 @@ impl Symbolizer {
     pub fn new(options: Options) -> Self {
         Self {
             options,
-            open: HashMap::new(),
-            clock: 0,
-            failed: HashSet::new(),
+            tables: Tables::default(),
             kernel: None,
             preload: None,
             strings: HashSet::new(),
-            warned: HashSet::new(),
-            warnings: Vec::new(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -114,7 +110,7 @@ impl Symbolizer {
     /// The problems met so far, at most one for each path.
     #[must_use]
     pub fn warnings(&self) -> &[Warning] {
-        &self.warnings
+        &self.warnings.list
     }
 
     fn frames_at(&mut self, module: &Arc<Module>, offset: u64, is_return: bool) -> Vec<Frame> {
@@ -149,12 +145,8 @@ impl Symbolizer {
             )),
             ModuleKind::Kernel => self.find_in_kernel(module.kernel.as_ref()?, offset),
             ModuleKind::File | ModuleKind::Vdso | ModuleKind::Jit => {
-                let (symbol, problem) = match self.table(module)? {
-                    Table::Elf(table) => (table.find(offset), table.problem.take()),
-                    Table::Jit(table) => (table.find(offset), None),
-                };
-                self.warn(module.path(), problem);
-                symbol
+                self.tables
+                    .find((module, offset), &self.options, &mut self.warnings)
             }
         }
     }
@@ -168,48 +160,11 @@ impl Symbolizer {
             )
         });
         let (symbol, problem) = match table {
-            Ok(table) => (table.find(address), table.problem.take()),
-            Err(problem) => (None, Some(problem.clone())),
+            Ok(table) => (table.find(address), table.problem.as_ref()),
+            Err(problem) => (None, Some(&*problem)),
         };
-        self.warn(KERNEL_PATH, problem);
+        self.warnings.add(KERNEL_PATH, problem);
         symbol
-    }
-
-    fn table(&mut self, module: &Arc<Module>) -> Option<&mut Table> {
-        if !self.open.contains_key(module) && !self.failed.contains(module) {
-            self.load(module);
-        }
-        self.clock += 1;
-        let (table, last_use) = self.open.get_mut(module)?;
-        *last_use = self.clock;
-        Some(table)
-    }
-
-    fn load(&mut self, module: &Arc<Module>) {
-        if self.open.len() >= MAX_OPEN_MODULES {
-            let oldest = self.open.values().map(|&(_, last_use)| last_use).min();
-            self.open
-                .retain(|_, (_, last_use)| Some(*last_use) != oldest);
-        }
-        let table = match module.kind {
-            ModuleKind::Jit => JitSymbols::load(module, &self.options).map(Table::Jit),
-            _ => ElfSymbols::load(module, &self.options).map(|table| Table::Elf(Box::new(table))),
-        };
-        match table {
-            Ok(table) => drop(self.open.insert(Arc::clone(module), (table, 0))),
-            Err(problem) => {
-                self.failed.insert(Arc::clone(module));
-                self.warn(module.path(), Some(problem));
-            }
-        }
-    }
-
-    fn warn(&mut self, path: &str, problem: Option<Problem>) {
-        if let Some(problem) = problem
-            && self.warned.insert(path.to_owned())
-        {
-            self.warnings.push(Warning::new(path, problem));
-        }
     }
 
     fn share(&mut self, text: &str) -> Arc<str> {

@@ -3,8 +3,11 @@
 use std::sync::Mutex;
 use std::thread;
 
+use hashbrown::HashMap;
+
 use super::kernel::Preload;
 use super::{Frame, Symbolizer};
+use crate::binary;
 use crate::intern::Slices;
 use crate::module::{ModuleId, ModuleKind};
 use crate::track::Tracker;
@@ -20,12 +23,20 @@ pub(crate) fn name_all(
 ) -> (Slices<Frame>, Vec<Warning>) {
     let (modules, places) = (&tracker.places.modules, tracker.stacks.locations.values());
     let mut jobs = vec![Vec::new(); modules.len()];
+    let (mut owners, mut of_file) = (vec![None; modules.len()], HashMap::new());
     for (index, place) in (0_u32..).zip(places) {
-        // The kernel and its modules share one table.
-        let owner = match modules.get(place.module).kind {
-            ModuleKind::Kernel => ModuleId::KERNEL,
-            _ => place.module,
-        };
+        // The kernel and its modules share one table, and so do all paths to one file.
+        let owner = owners[place.module.0 as usize].get_or_insert_with(|| {
+            let module = modules.get(place.module);
+            match module.kind {
+                ModuleKind::Kernel => ModuleId::KERNEL,
+                ModuleKind::File => match binary::find(module, &tracker.options) {
+                    Ok(found) => *of_file.entry(found.binary.id).or_insert(place.module),
+                    Err(_) => place.module,
+                },
+                _ => place.module,
+            }
+        });
         jobs[owner.0 as usize].push(index);
     }
     let jobs = (0..)
@@ -57,7 +68,7 @@ pub(crate) fn name_all(
                     symbolizer.frames_at(modules.get(place.module), place.offset, place.is_return),
                 ));
             }
-            warnings.append(&mut symbolizer.warnings);
+            warnings.append(&mut symbolizer.warnings.list);
         }
         (named, warnings)
     };

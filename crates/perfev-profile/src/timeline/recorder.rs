@@ -1,5 +1,6 @@
 //! Builds timelines from switch records.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
@@ -8,7 +9,7 @@ use perfev_record::Record;
 use super::{Span, State, Timeline, Times};
 use crate::tally::{Point, Tally};
 use crate::track::stacks::StackId;
-use crate::track::tasks::ThreadId;
+use crate::track::tasks::{REMEMBERED_EXITS, ThreadId};
 use crate::track::{TrackedSample, Tracker};
 
 /// The span that a thread is in.
@@ -26,6 +27,7 @@ struct Open {
 
 #[derive(Debug)]
 struct Live {
+    pid: u32,
     thread: ThreadId,
     open: Option<Open>,
     /// From the sample that the kernel takes just before it writes a switch record.
@@ -34,12 +36,38 @@ struct Live {
     times: Times,
 }
 
+/// The threads that exited lately. One goes on switching for a moment after its exit record.
+#[derive(Debug, Default)]
+struct Exited {
+    newer: HashSet<u32>,
+    older: HashSet<u32>,
+}
+
+impl Exited {
+    fn insert(&mut self, tid: u32) {
+        if self.newer.len() == REMEMBERED_EXITS {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(tid);
+    }
+
+    fn remove(&mut self, tid: u32) {
+        self.newer.remove(&tid);
+        self.older.remove(&tid);
+    }
+
+    fn contains(&self, tid: u32) -> bool {
+        self.newer.contains(&tid) || self.older.contains(&tid)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Recorder {
     live: HashMap<u32, Live>,
+    /// The process and thread ids of `live`.
+    by_process: BTreeSet<(u32, u32)>,
     ended: Vec<Live>,
-    /// A thread goes on switching for a moment after its exit record.
-    exited: HashSet<u32>,
+    exited: Exited,
     losses: u64,
     has_switches: bool,
     /// Blocked time by thread and stack.
@@ -49,8 +77,9 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// Notes a sample of an event that fires as its thread leaves the CPU.
     pub fn leaving(&mut self, sample: &TrackedSample, tracker: &Tracker) {
-        let tid = tracker.thread(sample.thread).tid();
-        self.thread(tid, sample.thread).leaving_at = Some(sample.stack);
+        let thread = tracker.thread(sample.thread);
+        self.thread((thread.pid(), thread.tid()), sample.thread)
+            .leaving_at = Some(sample.stack);
     }
 
     /// Takes any record but a sample, after the tracker has.
@@ -64,7 +93,7 @@ impl Recorder {
                 };
                 self.has_switches = true;
                 // 0 is every CPU's idle thread, and -1 one that has been reaped.
-                if tid == 0 || tid == u32::MAX || self.exited.contains(&tid) {
+                if tid == 0 || tid == u32::MAX || self.exited.contains(tid) {
                     return;
                 }
                 let state = match (switch.is_in(), switch.is_preempted()) {
@@ -76,7 +105,8 @@ impl Recorder {
             }
             Record::Comm(comm) => {
                 if comm.is_exec() {
-                    self.exited.remove(&comm.tid());
+                    self.exited.remove(comm.tid());
+                    self.end_other_threads((comm.pid(), comm.tid()), record.time(), tracker);
                 }
                 let is_running = self
                     .live
@@ -99,12 +129,10 @@ impl Recorder {
                     }
                 }
             }
-            Record::Fork(task) => drop(self.exited.remove(&task.tid())),
+            Record::Fork(task) => self.exited.remove(task.tid()),
             Record::Exit(task) => {
                 self.exited.insert(task.tid());
-                if let Some(live) = self.live.remove(&task.tid()) {
-                    self.end(live, record.time().unwrap_or(task.time()), tracker);
-                }
+                self.end(task.tid(), record.time().unwrap_or(task.time()), tracker);
             }
             Record::Lost(_) => self.losses += 1,
             _ => {}
@@ -113,10 +141,8 @@ impl Recorder {
 
     /// Closes every span at `time`. Gives the blocked time too, if there were switch records.
     pub fn finish(mut self, time: u64, tracker: &mut Tracker) -> (Vec<Timeline>, Option<Tally>) {
-        let mut live: Vec<_> = self.live.drain().collect();
-        live.sort_unstable_by_key(|&(tid, _)| tid);
-        for (_, live) in live {
-            self.end(live, time, tracker);
+        while let Some(&(_, tid)) = self.by_process.first() {
+            self.end(tid, time, tracker);
         }
         let timelines = self.ended.into_iter().map(|live| Timeline {
             thread: tracker.thread(live.thread).clone(),
@@ -127,15 +153,18 @@ impl Recorder {
         (timelines, self.has_switches.then_some(self.blocked))
     }
 
-    fn thread(&mut self, tid: u32, thread: ThreadId) -> &mut Live {
-        let new = || Live {
-            thread,
-            open: None,
-            leaving_at: None,
-            has_switched: false,
-            times: Times::default(),
-        };
-        self.live.entry(tid).or_insert_with(new)
+    fn thread(&mut self, (pid, tid): (u32, u32), thread: ThreadId) -> &mut Live {
+        self.live.entry(tid).or_insert_with(|| {
+            self.by_process.insert((pid, tid));
+            Live {
+                pid,
+                thread,
+                open: None,
+                leaving_at: None,
+                has_switched: false,
+                times: Times::default(),
+            }
+        })
     }
 
     fn switch(
@@ -147,7 +176,7 @@ impl Recorder {
         tracker: &mut Tracker,
     ) {
         let losses = self.losses;
-        let live = self.thread(tid, tracker.places.tasks.thread(pid, tid));
+        let live = self.thread((pid, tid), tracker.places.tasks.thread(pid, tid));
         if let Some(open) = live.open
             && (open.state == State::Running) == (state == State::Running)
         {
@@ -170,7 +199,29 @@ impl Recorder {
         self.note(blocked, tracker);
     }
 
-    fn end(&mut self, mut live: Live, time: u64, tracker: &mut Tracker) {
+    /// A thread that execs takes its leader's id, and its own gets no exit record.
+    fn end_other_threads(
+        &mut self,
+        (pid, tid): (u32, u32),
+        time: Option<u64>,
+        tracker: &mut Tracker,
+    ) {
+        let Some(time) = time else { return };
+        let threads = self.by_process.range((pid, 0)..=(pid, u32::MAX));
+        let others: Vec<_> = threads
+            .map(|&(_, other)| other)
+            .filter(|&other| other != tid)
+            .collect();
+        for other in others {
+            self.end(other, time, tracker);
+        }
+    }
+
+    fn end(&mut self, tid: u32, time: u64, tracker: &mut Tracker) {
+        let Some(mut live) = self.live.remove(&tid) else {
+            return;
+        };
+        self.by_process.remove(&(live.pid, tid));
         // Without switch records, nothing says that a thread ran from its exec to its exit.
         if live.has_switched || (self.has_switches && live.open.is_some()) {
             let blocked = live.close(time, self.losses, tracker);
@@ -216,5 +267,19 @@ impl Live {
             time: open.since,
             weight: length,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_recent_exits_are_remembered() {
+        let mut exited = Exited::default();
+        (0..100_000).for_each(|tid| exited.insert(tid));
+        let known = (0..100_000).filter(|&tid| exited.contains(tid)).count();
+        assert!(known <= 2 * REMEMBERED_EXITS);
+        assert!((96_000..100_000).all(|tid| exited.contains(tid)));
     }
 }

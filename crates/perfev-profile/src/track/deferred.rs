@@ -12,9 +12,16 @@ const OVERHEAD_WORDS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Waiting {
-    pub sample: TrackedSample,
+    /// Those of one record; at least one.
+    pub samples: Vec<TrackedSample>,
     pub cookie: u64,
     pub chain: Chain,
+}
+
+impl Waiting {
+    fn words(&self) -> usize {
+        self.chain.len() + self.samples.len() * OVERHEAD_WORDS
+    }
 }
 
 #[derive(Debug, Default)]
@@ -25,7 +32,7 @@ pub(super) struct Deferred {
 
 impl Deferred {
     pub fn hold(&mut self, tid: u32, waiting: Waiting) {
-        self.words += waiting.chain.len() + OVERHEAD_WORDS;
+        self.words += waiting.words();
         self.by_thread.entry(tid).or_default().push(waiting);
     }
 
@@ -35,10 +42,7 @@ impl Deferred {
 
     pub fn take(&mut self, tid: u32) -> Vec<Waiting> {
         let taken = self.by_thread.remove(&tid).unwrap_or_default();
-        self.words -= taken
-            .iter()
-            .map(|waiting| waiting.chain.len() + OVERHEAD_WORDS)
-            .sum::<usize>();
+        self.words -= taken.iter().map(Waiting::words).sum::<usize>();
         taken
     }
 
@@ -48,7 +52,7 @@ impl Deferred {
             .into_values()
             .flatten()
             .collect();
-        taken.sort_by_key(|waiting| waiting.sample.time);
+        taken.sort_by_key(|waiting| waiting.samples[0].time);
         taken
     }
 }

@@ -6,8 +6,8 @@ pub(crate) mod procfs;
 pub(crate) mod stacks;
 pub(crate) mod tasks;
 
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use hashbrown::HashMap;
 use perfev_record::{CallchainDeferred, Record, Sample};
@@ -42,10 +42,37 @@ pub struct TrackedSample {
 
 /// One address of a stack, as a module and an offset. A [`Symbolizer`](crate::Symbolizer)
 /// names it.
-#[derive(Clone, Copy, Debug)]
+///
+/// It borrows its tracker, so keep its [`index`](Self::index) or its frames:
+///
+/// ```
+/// # fn end(tracker: &mut perfev_profile::Tracker, stack: perfev_profile::StackId) {
+/// let innermost = tracker.stack(stack).next().map(|location| location.index());
+/// tracker.flush();
+/// println!("{innermost:?}");
+/// # }
+/// ```
+///
+/// ```compile_fail,E0502
+/// # fn end(tracker: &mut perfev_profile::Tracker, stack: perfev_profile::StackId) {
+/// let innermost = tracker.stack(stack).next();
+/// tracker.flush();
+/// println!("{innermost:?}");
+/// # }
+/// ```
+#[derive(Clone, Copy)]
 pub struct Location<'a> {
     index: u32,
     tracker: &'a Tracker,
+}
+
+impl fmt::Debug for Location<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Location")
+            .field("module", &self.module().path())
+            .field("offset", &self.offset())
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a> Location<'a> {
@@ -81,6 +108,24 @@ impl<'a> Location<'a> {
 ///
 /// Use it to stream samples; [`Profiler`](crate::Profiler) wraps it to add them up. Records must
 /// come in time order, or a sample may meet the mappings of another moment.
+///
+/// ```
+/// use perfev_profile::record::Record;
+/// use perfev_profile::{Symbolizer, Tracker};
+///
+/// fn print_innermost(records: &[Record<'_>]) {
+///     let (mut tracker, mut symbolizer) = (Tracker::default(), Symbolizer::default());
+///     let event = tracker.add_event("cpu-clock");
+///     for record in records {
+///         tracker.push(event, record);
+///         for sample in tracker.samples() {
+///             for location in tracker.stack(sample.stack).take(1) {
+///                 println!("{:?}: {}", sample.time, symbolizer.frames(location)[0]);
+///             }
+///         }
+///     }
+/// }
+/// ```
 pub struct Tracker {
     pub(crate) options: Options,
     pub(crate) events: Vec<Event>,
@@ -96,8 +141,8 @@ pub struct Tracker {
     ready: Vec<TrackedSample>,
 }
 
-impl std::fmt::Debug for Tracker {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Tracker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Tracker")
             .field("events", &self.events)
             .field("loss", &self.loss)
@@ -183,12 +228,6 @@ impl Tracker {
     #[inline]
     pub fn samples(&self) -> &[TrackedSample] {
         &self.ready
-    }
-
-    /// The events, by index.
-    #[must_use]
-    pub fn events(&self) -> &[Event] {
-        &self.events
     }
 
     /// A sample's thread.
@@ -326,15 +365,13 @@ impl Tracker {
 
     #[cold]
     fn defer(&mut self, tid: u32, cookie: u64) {
-        for sample in self.ready.drain(..) {
-            self.deferred.hold(
-                tid,
-                Waiting {
-                    sample,
-                    cookie,
-                    chain: self.chain.clone(),
-                },
-            );
+        if !self.ready.is_empty() {
+            let waiting = Waiting {
+                samples: self.ready.drain(..).collect(),
+                cookie,
+                chain: self.chain.clone(),
+            };
+            self.deferred.hold(tid, waiting);
         }
         if self.deferred.is_full() {
             self.flush();
@@ -343,11 +380,12 @@ impl Tracker {
 
     fn release(&mut self, waiting: Vec<Waiting>, user: Option<&CallchainDeferred<'_>>) {
         for Waiting {
-            sample,
+            samples,
             cookie,
             mut chain,
         } in waiting
         {
+            let sample = samples[0];
             let user = user
                 .filter(|user| user.cookie() == cookie)
                 .map(|user| user.callchain().iter());
@@ -355,7 +393,11 @@ impl Tracker {
             let pid = self.thread(sample.thread).pid();
             let process = (pid, self.places.tasks.version(pid));
             let stack = self.stacks.intern(&mut chain, process, &mut self.places);
-            self.ready.push(TrackedSample { stack, ..sample });
+            self.ready.extend(
+                samples
+                    .into_iter()
+                    .map(|sample| TrackedSample { stack, ..sample }),
+            );
         }
     }
 }

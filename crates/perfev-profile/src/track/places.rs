@@ -7,6 +7,7 @@ use perfev_record::{Context, CpuMode, Ksymbol, Mmap};
 use super::tasks::{Mapping, Tasks};
 use crate::module::{KERNEL_PATH, Module, ModuleId, ModuleKind, Modules};
 use crate::ranges::RangeMap;
+use crate::text::{MAX_PATH_BYTES, at_most};
 
 /// The names that the kernel and `/proc` give to memory with no binary behind it.
 const ANONYMOUS_PREFIXES: [&[u8]; 8] = [
@@ -62,7 +63,7 @@ pub(crate) struct Places {
 impl Places {
     pub fn mmap(&mut self, mmap: &Mmap<'_>) {
         let range = mmap.addr()..mmap.addr().saturating_add(mmap.len());
-        let path = mmap.filename().as_bytes();
+        let path = at_most(mmap.filename().as_bytes(), MAX_PATH_BYTES);
         match mmap.cpu_mode() {
             CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER => {}
             CpuMode::KERNEL => self.map_kernel(mmap, range),
@@ -123,7 +124,7 @@ impl Places {
     }
 
     fn map_kernel(&mut self, mmap: &Mmap<'_>, range: Range<u64>) {
-        let path = mmap.filename().as_bytes();
+        let path = at_most(mmap.filename().as_bytes(), MAX_PATH_BYTES);
         let Some(anchor) = path.strip_prefix(KERNEL_PATH.as_bytes()) else {
             let module = Module {
                 base: range.start,
@@ -146,7 +147,8 @@ impl Places {
             self.kernel.set(range, None);
             self.kernel_version += 1;
         } else {
-            let module = Module::new(ModuleKind::KernelFunction, symbol.name().as_bytes());
+            let name = at_most(symbol.name().as_bytes(), MAX_PATH_BYTES);
+            let module = Module::new(ModuleKind::KernelFunction, name);
             self.insert_kernel(
                 range.clone(),
                 Module {

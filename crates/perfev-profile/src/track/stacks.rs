@@ -7,6 +7,7 @@ use crate::intern::{Interner, SliceInterner};
 use crate::module::ModuleId;
 use crate::options::Options;
 use crate::unwind::Unwinder;
+use crate::warning::{Problem, WarningKind};
 
 /// Call chain entries from here up are markers, not addresses.
 const FIRST_MARKER: u64 = -4095_i64 as u64;
@@ -14,6 +15,12 @@ const FIRST_MARKER: u64 = -4095_i64 as u64;
 const CUT: u64 = FIRST_MARKER;
 /// The cache of raw chains starts afresh at this many words (8 MiB).
 const CACHE_WORDS: usize = 1 << 20;
+/// Once this many places are known, or stacks with this many frames in all (1 GiB), a new stack
+/// keeps only its innermost frame. A few compressed bytes can otherwise add thousands of each.
+const ROOM: Room = Room {
+    locations: 1 << 22,
+    frames: 1 << 28,
+};
 /// A chain starts with the versions of its two address spaces.
 const VERSION_WORDS: usize = 2;
 
@@ -48,7 +55,8 @@ impl Chain {
             self.0.truncate(self.0.len() - 2);
             return Some(cookie);
         }
-        if chain.len() >= max_stack && self.addresses() >= max_stack {
+        // A longer chain shows that the limit was raised, to a value that nothing records.
+        if chain.len() >= max_stack && self.addresses() == max_stack {
             self.0.push(CUT);
         }
         None
@@ -113,7 +121,7 @@ impl Chain {
         let before = self.addresses();
         self.0.push(Context::USER.0);
         self.0.extend(user);
-        if self.addresses() - before >= max_stack {
+        if self.addresses() - before == max_stack {
             self.0.push(CUT);
         }
     }
@@ -138,6 +146,18 @@ fn context_of(mode: CpuMode) -> Context {
     }
 }
 
+#[derive(Debug)]
+struct Room {
+    locations: usize,
+    frames: usize,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        ROOM
+    }
+}
+
 /// Every distinct place and stack.
 ///
 /// Most samples repeat an earlier chain, so a cache in front spares them all address lookups.
@@ -148,6 +168,8 @@ pub(crate) struct Stacks {
     chains: SliceInterner<u64>,
     stack_of_chain: Vec<StackId>,
     scratch: Vec<u32>,
+    room: Room,
+    has_cut_for_room: bool,
 }
 
 impl Stacks {
@@ -171,6 +193,8 @@ impl Stacks {
     fn resolve(&mut self, words: &[u64], pid: u32, places: &mut Places) -> StackId {
         self.scratch.clear();
         let (mut context, mut is_return) = (Context::USER, false);
+        let is_full = self.locations.values().len() >= self.room.locations
+            || self.stacks.slices().items().len() >= self.room.frames;
         for &word in words {
             let place = match word {
                 CUT => Place::marker(ModuleId::CUT),
@@ -180,6 +204,12 @@ impl Stacks {
                 }
                 // The null return address that ends a chain of frame pointers.
                 0 if is_return => continue,
+                _ if is_full && !self.scratch.is_empty() => {
+                    self.has_cut_for_room = true;
+                    self.scratch
+                        .push(self.locations.intern(Place::marker(ModuleId::CUT)));
+                    break;
+                }
                 _ => places.find(pid, context, word, is_return),
             };
             self.scratch.push(self.locations.intern(place));
@@ -198,8 +228,43 @@ impl Stacks {
         stack
     }
 
+    pub fn problem(&self) -> Option<Problem> {
+        self.has_cut_for_room.then(|| {
+            WarningKind::LimitExceeded.because(
+                "too many distinct stacks, so later samples keep only their innermost frame; make a shorter recording",
+            )
+        })
+    }
+
     pub fn no_stack(&mut self) -> StackId {
         let marker = self.locations.intern(Place::marker(ModuleId::NO_STACK));
         StackId(self.stacks.intern(&[marker]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_room_a_new_stack_keeps_its_innermost_frame_and_says_so() {
+        for (locations, frames) in [(3, usize::MAX), (usize::MAX, 3)] {
+            let mut stacks = Stacks {
+                room: Room { locations, frames },
+                ..Stacks::default()
+            };
+            let mut add = |addresses: &[u64]| {
+                let mut chain = Chain([&[0, 0, Context::USER.0], addresses].concat());
+                let stack = stacks.intern(&mut chain, (1, 0), &mut Places::default());
+                let places = stacks.stacks.slices().get(stack.0).iter();
+                let places = places.map(|&at| stacks.locations.values()[at as usize]);
+                let kept =
+                    places.map(|place| (place.module != ModuleId::CUT).then_some(place.offset));
+                (kept.collect::<Vec<_>>(), stacks.problem().is_some())
+            };
+            assert_eq!(add(&[1, 2, 3]), (vec![Some(1), Some(2), Some(3)], false));
+            assert_eq!(add(&[4]), (vec![Some(4)], false));
+            assert_eq!(add(&[5, 6, 7]), (vec![Some(5), None], true));
+        }
     }
 }

@@ -9,10 +9,11 @@ use hashbrown::HashMap;
 use crate::intern::Interner;
 use crate::module::ModuleId;
 use crate::ranges::RangeMap;
+use crate::text::short_name;
 
 /// Exited threads stay known for this many further exits, since the kernel goes on sampling a
 /// thread after its exit record.
-const REMEMBERED_EXITS: usize = 4096;
+pub(crate) const REMEMBERED_EXITS: usize = 4096;
 
 /// A thread under one name. After an exec or a renaming it is another `Thread` with the same id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -157,7 +158,7 @@ impl Tasks {
 
     pub fn rename(&mut self, pid: u32, tid: u32, name: &[u8]) {
         let task = self.task(pid, tid);
-        task.name = Some(String::from_utf8_lossy(name).into());
+        task.name = Some(short_name(name).into());
         task.thread = None;
     }
 

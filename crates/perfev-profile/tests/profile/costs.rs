@@ -1,8 +1,10 @@
 //! How samples are weighed and added up.
 
-use perfev_profile::{Event, Options, View};
-use perfev_record::encode::SampleFields;
-use perfev_record::{Arch, Context, Endian, ReadFormat, ReadValue, RegisterAbi, SampleFlag};
+use perfev_profile::{Event, Options, Unit, View};
+use perfev_record::encode::{AttrBuilder, SampleFields};
+use perfev_record::{
+    Arch, AttrView, Context, Endian, ReadFormat, ReadValue, RegisterAbi, SampleFlag,
+};
 
 use crate::support::{PID, attr, folded, function as f, with_functions};
 
@@ -78,6 +80,7 @@ fn a_chain_at_the_kernels_limit_is_marked_as_cut() {
     let profile = recording
         .sample(1, &[f(0); 126])
         .sample(1, &[f(0); 127])
+        .sample(1, &[f(0); 128])
         .finish();
     assert_eq!(
         profile
@@ -85,7 +88,7 @@ fn a_chain_at_the_kernels_limit_is_marked_as_cut() {
             .stacks()
             .map(|stack| stack.is_cut())
             .collect::<Vec<_>>(),
-        [false, true]
+        [false, true, false]
     );
     assert!(folded(&profile.view(0))[0].starts_with("app;[cut];deep;"));
 }
@@ -182,6 +185,31 @@ fn losses_are_counted_and_huge_periods_saturate() {
         "11 records lost, throttled 1 times"
     );
     assert_eq!(costs(&profile.view(0)), [("a", u64::MAX, u64::MAX)]);
+}
+
+#[test]
+fn a_samplers_count_of_lost_records_includes_the_announced_ones() {
+    for (counted, total) in [(0, 5), (5, 5), (8, 8)] {
+        let (mut recording, _root) = with_functions(Options::new(), &[]);
+        recording.profiler.set_lost(counted);
+        assert_eq!(
+            recording.put(|to| to.lost(5)).finish().loss().records,
+            total
+        );
+    }
+}
+
+#[test]
+fn a_clock_whose_samples_have_no_period_is_not_weighed_in_time() {
+    let unit = |fields| {
+        let attr = AttrBuilder::new(1, 0)
+            .sample_frequency(99)
+            .sample_type(fields);
+        let attr = attr.to_bytes(Endian::NATIVE);
+        Event::with_attr("cpu-clock", AttrView::new(&attr, Endian::NATIVE).unwrap()).unit()
+    };
+    assert_eq!(unit(SampleFlag::IP), Unit::Count);
+    assert_eq!(unit(SampleFlag::PERIOD), Unit::Nanoseconds);
 }
 
 #[test]

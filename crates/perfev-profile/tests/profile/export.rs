@@ -1,6 +1,8 @@
 //! Folded stacks, pprof and the Firefox Profiler's format.
 
-use perfev_profile::{Options, Profile};
+use std::io::{self, Write};
+
+use perfev_profile::{Options, Profile, View};
 
 use crate::support::{PID, folded, function as f, with_functions};
 
@@ -38,6 +40,114 @@ fn a_name_is_one_frame_of_one_folded_line() {
         folded(&profile.view(0)),
         ["#\u{a0}two\\nlines;red\\u{1b}[31m;line\u{a0}12 1"]
     );
+}
+
+type Export = fn(&View<'_>, &mut dyn Write) -> io::Result<()>;
+
+const EXPORTS: &[Export] = &[
+    |view, out| view.write_folded(out),
+    #[cfg(feature = "pprof")]
+    |view, out| view.write_pprof(out),
+    #[cfg(feature = "firefox")]
+    |view, out| view.write_firefox(out),
+];
+
+fn exported(export: Export, view: &View<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    export(view, &mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn short_and_interrupted_writes_change_nothing() {
+    struct Nervous(Vec<u8>, bool);
+    impl Write for Nervous {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.1 = !self.1;
+            match self.1 {
+                true => Err(io::ErrorKind::Interrupted.into()),
+                false => self.0.write(&bytes[..bytes.len().min(3)]),
+            }
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let profile = profile(Options::new());
+    for &export in EXPORTS {
+        let mut out = Nervous(Vec::new(), false);
+        export(&profile.view(0), &mut out).unwrap();
+        assert_eq!(out.0, exported(export, &profile.view(0)));
+    }
+}
+
+#[test]
+fn an_output_that_fills_up_or_closes_gives_its_error() {
+    struct Closed;
+    impl Write for Closed {
+        fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+            Err(io::ErrorKind::BrokenPipe.into())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let profile = profile(Options::new());
+    let view = profile.view(0);
+    for &export in EXPORTS {
+        let len = exported(export, &view).len();
+        for room in [0, 5, len / 2, len - 1] {
+            let error = export(&view, &mut &mut vec![0; room][..]).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::WriteZero);
+        }
+        assert_eq!(
+            export(&view, &mut Closed).unwrap_err().kind(),
+            io::ErrorKind::BrokenPipe
+        );
+    }
+}
+
+#[test]
+fn no_output_passes_on_what_a_terminal_would_act_on() {
+    const NAME: &str = "<\x1b\x7f\u{9b}\u{202e}\u{200f}>";
+    let (mut recording, _root) = with_functions(Options::new(), &[NAME]);
+    let event = recording.profiler.add_event(NAME);
+    recording
+        .name(NAME)
+        .map(1 << 30, 0x1000, 0, &format!("/absent/{NAME}"));
+    let profile = recording
+        .event(event)
+        .sample(1, &[f(0), (1 << 30) + 8])
+        .finish();
+    let view = profile.view(event);
+
+    let mut outputs: Vec<_> = EXPORTS
+        .iter()
+        .map(|&export| exported(export, &view))
+        .collect();
+    #[cfg(feature = "pprof")]
+    {
+        let packed = std::mem::take(&mut outputs[1]);
+        io::copy(
+            &mut flate2::read::GzDecoder::new(&packed[..]),
+            &mut outputs[1],
+        )
+        .unwrap();
+    }
+    let frames = view.stacks().flat_map(|stack| stack.frames());
+    outputs.extend(frames.map(|frame| frame.to_string().into()));
+    outputs.extend(view.functions().iter().map(|each| each.to_string().into()));
+    outputs.push(profile.warnings()[0].to_string().into());
+    for output in outputs {
+        let text = String::from_utf8_lossy(&output);
+        assert!(text.contains("u{200f}>"), "{text:?}");
+        assert!(
+            !text.contains(['\u{9b}', '\u{202e}', '\u{200f}']) && !text.contains("<\x1b"),
+            "{text:?}"
+        );
+    }
 }
 
 #[cfg(feature = "pprof")]
@@ -116,6 +226,20 @@ mod firefox {
                 &thread["markers"]["endTime"]
             ),
             (&json!([1.0]), &json!([3.0]))
+        );
+    }
+
+    #[test]
+    fn a_wait_before_the_first_sample_keeps_its_length() {
+        let (mut recording, _root) = with_functions(Options::new().keep_samples(true), &["a"]);
+        recording.at(1_000_000).put(|to| to.switch_out(false));
+        recording.at(4_000_000).put(|to| to.switch_in());
+        let profile = recording.sample(1, &[f(0)]).finish();
+        let text = exported(|view, out| view.write_firefox(out), &profile.view(0));
+        let markers = &serde_json::from_slice::<Value>(&text).unwrap()["threads"][0]["markers"];
+        assert_eq!(
+            (&markers["startTime"], &markers["endTime"]),
+            (&json!([0.0]), &json!([3.0]))
         );
     }
 

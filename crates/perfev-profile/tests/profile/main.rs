@@ -3,6 +3,7 @@
 mod binaries;
 mod costs;
 mod export;
+mod hostile;
 mod live;
 mod support;
 mod symbols;
@@ -11,15 +12,21 @@ mod timeline;
 
 #[test]
 fn results_and_the_profiler_can_move_between_threads() {
-    use perfev_profile::{Frame, Options, Profile, Profiler, Timeline, Tracker, View, Warning};
+    use std::panic::{RefUnwindSafe, UnwindSafe};
+
+    use perfev_profile::{
+        Event, Frame, Location, Options, Profile, Profiler, Stack, Timeline, Tracker, View, Warning,
+    };
     fn shared<T: Send + Sync>() {}
-    shared::<(
+    shared::<(Profiler, Tracker, Location<'_>)>();
+    fn plain<T: Send + Sync + Clone + UnwindSafe + RefUnwindSafe>() {}
+    plain::<(
+        Event,
         Frame,
         Options,
         Profile,
-        Profiler,
+        Stack<'_>,
         Timeline,
-        Tracker,
         View<'_>,
         Warning,
     )>();

@@ -160,3 +160,14 @@ fn without_switch_records_there_is_no_timeline() {
         .finish();
     assert!(profile.timelines().is_empty() && profile.off_cpu().is_none());
 }
+
+#[test]
+fn a_thread_that_execs_stops_running_under_its_old_id() {
+    let mut recording = Recording::new(Options::new());
+    recording.task(PID, 101).at(10).put(|to| to.switch_in());
+    recording.task(PID, PID).at(20).put(|to| to.exit(1, 1));
+    recording.at(30).put(|to| to.comm(b"next", true));
+    let profile = recording.at(1000).put(|to| to.exit(1, 1)).finish();
+    let times: Vec<_> = profile.timelines().iter().map(totals).collect();
+    assert_eq!(times, [([970, 0, 0], 0), ([20, 0, 0], 0)]);
+}

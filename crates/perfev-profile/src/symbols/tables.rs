@@ -1,0 +1,97 @@
+//! The symbol tables that are open, each file's only once.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::Symbol;
+use super::elf::ElfSymbols;
+use super::jit::JitSymbols;
+use crate::binary::{self, FileId, Found};
+use crate::module::{Module, ModuleKind};
+use crate::options::Options;
+use crate::warning::{Problem, Warnings};
+
+/// Each holds up to four descriptors.
+const MAX_OPEN: usize = 128;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    Elf(FileId),
+    Jit(Arc<Module>),
+}
+
+enum Table {
+    Elf(Box<ElfSymbols>),
+    Jit(JitSymbols),
+}
+
+#[derive(Default)]
+pub(super) struct Tables {
+    /// `None` for a module that cannot be read.
+    keys: HashMap<Arc<Module>, Option<Key>>,
+    /// Each with the time of its last use.
+    open: HashMap<Key, (Table, u64)>,
+    clock: u64,
+}
+
+impl Tables {
+    pub fn find(
+        &mut self,
+        (module, offset): (&Arc<Module>, u64),
+        options: &Options,
+        warnings: &mut Warnings,
+    ) -> Option<Symbol> {
+        let key = match self.keys.get(module) {
+            Some(None) => return None,
+            Some(Some(key)) if self.open.contains_key(key) => key.clone(),
+            _ => {
+                let loaded = self.load(module, options, warnings);
+                warnings.add(module.path(), loaded.as_ref().err());
+                self.keys.insert(Arc::clone(module), loaded.clone().ok());
+                loaded.ok()?
+            }
+        };
+        self.clock += 1;
+        let (table, last_use) = self.open.get_mut(&key)?;
+        *last_use = self.clock;
+        match table {
+            Table::Elf(table) => {
+                let symbol = table.find(offset);
+                warnings.add(module.path(), table.problem.as_ref());
+                symbol
+            }
+            Table::Jit(table) => table.find(offset),
+        }
+    }
+
+    fn load(
+        &mut self,
+        module: &Arc<Module>,
+        options: &Options,
+        warnings: &mut Warnings,
+    ) -> Result<Key, Problem> {
+        let (key, table) = if module.kind == ModuleKind::Jit {
+            let table = JitSymbols::load(module, options)?;
+            (Key::Jit(Arc::clone(module)), Table::Jit(table))
+        } else {
+            let Found { binary, doubt } = binary::find(module, options)?;
+            warnings.add(module.path(), doubt.as_ref());
+            let key = Key::Elf(binary.id.clone());
+            if self.open.contains_key(&key) {
+                return Ok(key);
+            }
+            (
+                key,
+                Table::Elf(Box::new(ElfSymbols::load(binary, options)?)),
+            )
+        };
+        if self.open.len() >= MAX_OPEN {
+            let oldest = self.open.values().map(|&(_, last_use)| last_use).min();
+            self.open
+                .retain(|_, (_, last_use)| Some(*last_use) != oldest);
+        }
+        self.open.insert(key.clone(), (table, 0));
+        Ok(key)
+    }
+}
