@@ -102,7 +102,7 @@ fn opening_and_closing_leaks_nothing() {
 }
 
 #[test]
-#[ignore = "takes a minute or two"]
+#[ignore = "takes over two minutes of CPU time"]
 fn a_hundred_thousand_cycles_leak_nothing() {
     require!(PerfEvents);
     isolated(|| open_and_close(100_000));
