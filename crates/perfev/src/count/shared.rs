@@ -389,3 +389,88 @@ fn decode(words: &[u64], format: ReadFormat, member: usize) -> Values {
         lost,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::open::Shape;
+    use crate::open::plan::{Lane, Plan};
+
+    #[test]
+    fn a_read_is_decoded_in_the_kernels_order() {
+        let (id, lost, group) = (ReadFormat::ID, ReadFormat::LOST, ReadFormat::GROUP);
+        // The last member counted 7 and lost 5, in 80 of 90 ns. Ids start at 100.
+        let reads: [(ReadFormat, usize, &[u64]); 7] = [
+            (TIMES, 0, &[7, 90, 80]),
+            (lost, 0, &[7, 90, 80, 5]),
+            (id | lost, 0, &[7, 90, 80, 100, 5]),
+            (group, 2, &[3, 90, 80, 1, 2, 7]),
+            (group | id, 1, &[2, 90, 80, 1, 100, 7, 101]),
+            (group | lost, 1, &[2, 90, 80, 1, 0, 7, 5]),
+            (group | id | lost, 1, &[2, 90, 80, 1, 100, 0, 7, 101, 5]),
+        ];
+        for (format, member, words) in reads {
+            let expected = Values {
+                lost: format.contains(lost).then_some(5),
+                ..Values::new(7, 90, 80)
+            };
+            assert_eq!(
+                decode(words, format | TIMES, member),
+                expected,
+                "{format:?}"
+            );
+        }
+    }
+
+    /// A group of two events on three threads and two CPUs, without descriptors.
+    fn described(timing: Timing) -> Arc<Shared> {
+        let request = Request::leader(&crate::Group::builder(), &Target::default()).unwrap();
+        let lanes = [0, 1]
+            .map(|cpu| Lane {
+                cpu: Some(cpu),
+                pmu: None,
+            })
+            .into();
+        let plan = Plan {
+            lanes,
+            pmus: Vec::new(),
+            timing,
+        };
+        let group = OpenGroup {
+            requests: vec![request; 2],
+            shape: Arc::new(Shape {
+                plan,
+                threads: vec![1, 2, 3],
+            }),
+            descriptors: vec![Vec::new(); 2],
+            witnesses: Vec::new(),
+            cpus: None,
+        };
+        Shared::new(|| (group, Target::default()))
+    }
+
+    #[test]
+    fn surpluses_are_cancelled_by_task_or_by_slot_once_the_group_stands_still() {
+        for (timing, settled) in [
+            (Timing::Pooled, [12, 12, 20, 20, 33, 33]),
+            (Timing::Witnessed, [11, 10, 10, 20, 13, 20]),
+            (Timing::Own, [10; 6]),
+        ] {
+            let shared = described(timing);
+            let read = || {
+                let mut state = shared.lock();
+                for member in &mut state.members {
+                    let slots = [11, 1, 0, 20, 13, 20].map(|running| Values::new(0, 10, running));
+                    member.values[..6].copy_from_slice(&slots);
+                }
+                state.cancel_surpluses();
+                let (latest, _) = state.members[1].latest_and_baseline();
+                Vec::from_iter(latest.iter().map(|slot| slot.enabled))
+            };
+            shared.switch(0, None, true).unwrap();
+            assert_eq!(read(), [10; 6]);
+            shared.switch(0, None, false).unwrap();
+            assert_eq!([read(), read()], [settled; 2], "{timing:?}");
+        }
+    }
+}
