@@ -232,6 +232,11 @@ mod tests {
     }
 
     #[test]
+    fn a_count_within_one_tick_of_the_clock_is_kept() {
+        assert_eq!(Reading::new(7, 0, 0).scaled(), Some(7));
+    }
+
+    #[test]
     fn a_time_shared_count_is_marked_as_an_estimate() {
         let reading = Reading::new(100, 300, 100);
         assert_eq!((reading.count(), reading.scaled()), (100, Some(300)));

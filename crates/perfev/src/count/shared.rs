@@ -295,16 +295,7 @@ impl State {
             Some(witness) => Some(decode(read_words(witness, words)?, TIMES, 0).running),
             None => None,
         };
-        let correct = |values: Values| match group.shape.plan.timing {
-            Timing::Always => Values {
-                enabled: values.running,
-                ..values
-            },
-            _ => Values {
-                enabled: stay.unwrap_or(values.enabled),
-                ..values
-            },
-        };
+        let correct = |values: Values| values.corrected(group.shape.plan.timing, stay);
         let format = group.requests[0].read_format();
         let read = read_words(&group.descriptors[0][slot], words)?;
         if !format.contains(ReadFormat::GROUP) || read[0] == members.len() as u64 {

@@ -26,6 +26,15 @@ impl Values {
         }
     }
 
+    /// With the time for which it should have counted as `enabled`. `stay` is its witness's.
+    pub(super) fn corrected(self, timing: Timing, stay: Option<u64>) -> Self {
+        let enabled = match timing {
+            Timing::Always => self.running,
+            _ => stay.unwrap_or(self.enabled),
+        };
+        Self { enabled, ..self }
+    }
+
     #[inline]
     pub(super) fn missed(&self) -> u64 {
         self.enabled.saturating_sub(self.running)
@@ -267,6 +276,14 @@ mod tests {
                 .as_nanos()
         });
         assert_eq!(enabled, [20, 80]);
+    }
+
+    #[test]
+    fn time_on_other_cpus_is_not_missed() {
+        let missed = |timing, stay| Values::new(1, 100, 30).corrected(timing, stay).missed();
+        assert_eq!(missed(Timing::Own, None), 70);
+        assert_eq!(missed(Timing::Always, None), 0);
+        assert_eq!(missed(Timing::Witnessed, Some(40)), 10);
     }
 
     #[test]
