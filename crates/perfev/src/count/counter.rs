@@ -100,10 +100,12 @@ impl Counter {
         }
     }
 
-    /// A handle to each event of an open group, leader first.
+    /// A handle to each event of an open group, leader first. The caller sees to threads that are
+    /// born during a switch, once for all of its groups.
     pub(crate) fn each(group: OpenGroup, target: &Target) -> Vec<Self> {
         let members = 1..group.requests.len();
         let leader = Self::lead(group, target);
+        leader.shared.lock().minds_births = false;
         let members: Vec<_> = members.map(|member| leader.sibling(member)).collect();
         [leader].into_iter().chain(members).collect()
     }

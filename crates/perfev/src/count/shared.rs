@@ -43,6 +43,8 @@ pub(super) struct State {
     surpluses: Vec<Surplus>,
     /// Whether the leader has been disabled since the last read, and stands still.
     has_just_stopped: bool,
+    /// Whether it follows processes' new threads, and no set or sampler sees to switching those.
+    pub(super) minds_births: bool,
 }
 
 #[derive(Debug)]
@@ -68,6 +70,8 @@ impl Shared {
         let make_state = || {
             let (group, target) = make();
             let mut state = State {
+                minds_births: group.requests[0].attr.inherit()
+                    && matches!(target.tasks, Tasks::Processes(_)),
                 group,
                 target,
                 members: Vec::new(),
@@ -132,7 +136,11 @@ impl Shared {
         if member == 0 {
             self.note_switch(on);
         }
-        self.lock().switch(member, on)
+        let mut state = self.lock();
+        if !state.minds_births {
+            return state.switch(member, on);
+        }
+        open::despite_births(&state.target.clone(), || state.switch(member, on))
     }
 
     /// Resets one member, or without one all of them.
@@ -196,7 +204,7 @@ impl State {
     pub(super) fn sole_descriptor(&self, format: ReadFormat) -> Option<Arc<Descriptor>> {
         let group = &self.group;
         match &group.descriptors[0][..] {
-            _ if self.target.awaits_exec() => None,
+            _ if self.target.awaits_exec() || self.minds_births => None,
             [only]
                 if group.shape.plan.timing == Timing::Own
                     && group.requests[0].read_format() == format =>

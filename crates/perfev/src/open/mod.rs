@@ -15,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
 
+pub(crate) use attach::despite_births;
 pub(crate) use descriptors::{Failure, OpenGroup, Shape};
 use descriptors::{Job, Planned};
 use hotplug::OpenedCpus;

@@ -18,7 +18,7 @@ use opening::{Opened, Tolerance};
 pub(crate) use table::tests::counts_of;
 
 use crate::events::EventList;
-use crate::{Caveat, Counter, ErrorKind, Result, Target};
+use crate::{Caveat, Counter, ErrorKind, Result, Target, open};
 
 /// Counts a list of events, and reports them by name, with units and derived metrics.
 ///
@@ -84,7 +84,7 @@ impl CounterSet {
             set.entries[entry].1 = Outcome::Failed(error);
         }
         for (group, entries) in groups {
-            let mut leader = Counter::each(group, target).swap_remove(0);
+            let leader = Counter::each(group, target).swap_remove(0);
             for caveat in leader.caveats_at_opening() {
                 if !set.caveats.contains(&caveat) {
                     set.caveats.push(caveat);
@@ -93,8 +93,13 @@ impl CounterSet {
             if leader.starts_enabled() || target.awaits_exec() {
                 set.enabled_at.get_or_insert_with(Instant::now);
             }
-            leader.start_if_asked()?;
             set.groups.push((leader, entries));
+        }
+        if set.enabled_at.is_some() {
+            open::despite_births(target, || {
+                let mut groups = set.groups.iter_mut();
+                groups.try_for_each(|(leader, _)| leader.start_if_asked())
+            })?;
         }
         Ok(set)
     }
@@ -113,9 +118,11 @@ impl CounterSet {
         }
         let is_first = self.enabled_at.is_none() && self.time_counted.is_zero();
         self.enabled_at.get_or_insert_with(Instant::now);
-        let leaders = self.groups.iter_mut().map(|(leader, _)| leader);
-        let mut due = leaders.filter(|leader| !(is_first && leader.attr().enable_on_exec()));
-        due.try_for_each(Counter::enable)
+        open::despite_births(&self.target, || {
+            let leaders = self.groups.iter_mut().map(|(leader, _)| leader);
+            let mut due = leaders.filter(|leader| !(is_first && leader.attr().enable_on_exec()));
+            due.try_for_each(Counter::enable)
+        })
     }
 
     /// Stops counting, and keeps the counts.
@@ -124,8 +131,10 @@ impl CounterSet {
     ///
     /// As for [`Counter::disable`].
     pub fn disable(&mut self) -> Result<()> {
-        let mut groups = self.groups.iter_mut().rev();
-        groups.try_for_each(|(leader, _)| leader.disable())?;
+        open::despite_births(&self.target, || {
+            let mut groups = self.groups.iter_mut().rev();
+            groups.try_for_each(|(leader, _)| leader.disable())
+        })?;
         self.time_counted = self.elapsed();
         self.enabled_at = None;
         Ok(())

@@ -1,11 +1,13 @@
 //! Running processes as targets.
 
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Barrier, mpsc};
+use std::sync::{Arc, Barrier, RwLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use perfev::{Builder, Caveat, Group, Target};
+use perfev::{Builder, Caveat, CounterSet, Group, Target};
 use perfev_testkit::{Feature, Pages, isolated, lab_guest, open_descriptors, require};
 
 use crate::support::{Worker, assert_about, faults, touch, touching_command, waiting_child};
@@ -185,6 +187,66 @@ fn churn_that_never_ends_is_reported_and_counts_none_twice() {
         steady.run(|| touch(1000));
         assert_about(counter.read().unwrap(), 1000);
     });
+}
+
+/// At one byte of input a new thread starts others, and at the next they run. Then it answers.
+fn start_threads_on_demand() {
+    let is_told = || std::io::stdin().read_exact(&mut [0]).is_ok();
+    eprint!(" ");
+    while is_told() {
+        let gate = RwLock::new(());
+        let closed = gate.write().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| (0..20).for_each(|_| _ = scope.spawn(|| drop(gate.read()))));
+            is_told();
+            drop(closed);
+        });
+        eprint!(" ");
+    }
+}
+
+#[test]
+fn a_thread_born_while_another_process_is_switched_is_switched_too() {
+    const IS_CHILD: &str = "PERFEV_TEST_STARTS_THREADS";
+    if std::env::var_os(IS_CHILD).is_some() {
+        return start_threads_on_demand();
+    }
+    require!(PerfEvents);
+    let mut child = Command::new(std::env::current_exe().unwrap())
+        .args([
+            "--exact",
+            "--nocapture",
+            "attach::a_thread_born_while_another_process_is_switched_is_switched_too",
+        ])
+        .env(IS_CHILD, "")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let (mut orders, mut answers) = (child.stdin.take().unwrap(), child.stderr.take().unwrap());
+    answers.read_exact(&mut [0]).unwrap();
+    let target = Target::process(child.id());
+    let mut clock = Builder::new(perfev::events::Software::TASK_CLOCK);
+    let mut counter = clock.target(target.clone()).build().unwrap();
+    let mut set = CounterSet::open(&"task-clock".parse().unwrap(), &target).unwrap();
+    for round in 0..if lab_guest().is_some() { 3 } else { 300 } {
+        counter.enable().and(set.enable()).unwrap();
+        orders.write_all(&[0]).unwrap();
+        thread::sleep(Duration::from_micros(100 + round));
+        match round % 2 {
+            0 => counter.disable().and(set.disable()).unwrap(),
+            _ => set.disable().and(counter.disable()).unwrap(),
+        }
+        let times =
+            || [counter.read(), set.read().unwrap()["task-clock"].exact()].map(Result::unwrap);
+        let stopped = times();
+        orders.write_all(&[0]).unwrap();
+        answers.read_exact(&mut [0]).unwrap();
+        assert_eq!(times(), stopped, "round {round}");
+    }
+    drop(orders);
+    assert!(child.wait().unwrap().success());
 }
 
 #[test]
