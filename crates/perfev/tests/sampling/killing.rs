@@ -143,7 +143,7 @@ fn a_target_killed_during_the_open_is_not_found_or_read_to_its_end() {
 }
 
 #[test]
-#[ignore = "it takes about a minute"]
+#[ignore = "it takes minutes"]
 fn so_is_a_target_killed_at_any_of_ten_thousand_moments() {
     require!(PerfEvents);
     isolated(|| kill_while_opening(10_000));
