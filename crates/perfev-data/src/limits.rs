@@ -10,7 +10,8 @@ pub const EVENTS: usize = 1 << 16;
 /// Event ids in one recording, over all its events.
 pub const IDS: usize = 1 << 22;
 
-/// Bytes in one stored `perf_event_attr`. The kernel accepts at most a page.
+/// Bytes in one stored `perf_event_attr`. The kernel accepts at most a page, so a longer one
+/// counts as damaged.
 pub const ATTR_BYTES: usize = 4096;
 
 /// Bytes of features and other metadata.

@@ -33,9 +33,7 @@ impl Inflater {
             let status = self
                 .decoder
                 .run_on_buffers(input, output)
-                .map_err(|cause| {
-                    Error::malformed(format!("a compressed record does not unpack: {cause}"))
-                })?;
+                .map_err(does_not_unpack)?;
             *input = &input[status.bytes_read..];
             let earned = self
                 .allowance
@@ -53,6 +51,16 @@ impl Inflater {
                 return Ok(status.bytes_written);
             }
         }
+    }
+}
+
+#[cfg(feature = "zstd")]
+fn does_not_unpack(cause: std::io::Error) -> Error {
+    let message = format!("a compressed record does not unpack: {cause}");
+    // The zstd crate passes on only the text of an error.
+    match message.contains("too much memory") {
+        true => Error::new(ErrorKind::LimitExceeded, message),
+        false => Error::malformed(message),
     }
 }
 

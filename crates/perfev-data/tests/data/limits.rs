@@ -186,7 +186,8 @@ mod compression {
     #[test]
     fn a_window_of_a_gibibyte_is_refused() {
         let frame_header = [0x28, 0xb5, 0x2f, 0xfd, 0, 20 << 3, 0, 0, 0];
-        let (_, text) = &refusals(&with_payload(&frame_header))[0];
+        let (kind, text) = &refusals(&with_payload(&frame_header))[0];
+        assert_eq!(*kind, ErrorKind::LimitExceeded);
         assert!(text.contains("too much memory"), "{text}");
     }
 
