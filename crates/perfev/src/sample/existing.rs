@@ -9,6 +9,7 @@ use perfev_record::{Inode, Layout, Layouts};
 
 use super::SampledEvent;
 use crate::Target;
+use crate::host::Host;
 use crate::open::tasks;
 use crate::target::Tasks;
 
@@ -60,6 +61,11 @@ pub(super) fn describe(
     let Some(forks) = author(Attr::task).or(names).or(code).or(data) else {
         return Ok(());
     };
+    // Otherwise every task would seem to have exited, or be taken for a stranger with its id.
+    if !Host::current().has_own_procfs()? {
+        let cause = "/proc is missing, or of another PID namespace";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+    }
     for (pid, tids) in threads_by_process(target, &events[0])? {
         let parent = available(tasks::status_number(pid, "PPid"))?;
         for &tid in &tids {

@@ -1,5 +1,6 @@
 //! The open events of a sampler or flight recorder, with their layouts.
 
+use std::io;
 use std::sync::Arc;
 
 use perfev_core::{Attr, Descriptor};
@@ -10,7 +11,7 @@ use super::{births, existing};
 use crate::events::Event;
 use crate::open::OpenGroup;
 use crate::target::Tasks;
-use crate::{Caveat, Counter, Error, Result, Target};
+use crate::{Caveat, Counter, Error, ErrorKind, Result, Target};
 
 /// One event of a [`Sampler`](super::Sampler) or [`FlightRecorder`](super::FlightRecorder).
 #[derive(Debug)]
@@ -213,7 +214,14 @@ impl Sources {
         let start = out.len();
         existing::describe(&self.target, &self.events, &self.layouts, out).map_err(|error| {
             out.truncate(start);
-            Error::io("list the existing threads and mappings", &error).with_target(&self.target)
+            let failed = Error::io("list the existing threads and mappings", &error);
+            match error.kind() {
+                io::ErrorKind::Unsupported => failed
+                    .with_kind(ErrorKind::Unsupported)
+                    .with_hint("mount procfs in this namespace, or set describe_existing(false)"),
+                _ => failed,
+            }
+            .with_target(&self.target)
         })
     }
 }

@@ -156,3 +156,18 @@ fn a_target_that_exits_before_the_start_is_no_error() {
     }
     assert_eq!(sampler.wait(NO_TIME).unwrap(), Wake::Ended);
 }
+
+#[test]
+fn without_procfs_describing_is_an_error_and_not_an_empty_list() {
+    require!(PerfEvents, Root);
+    isolated(|| {
+        // Any directory without a `proc` in it will do.
+        std::os::unix::fs::chroot("/dev").unwrap();
+        let mut builder = Sampler::builder();
+        builder.event(tracker().comm(true).enabled(true));
+        let error = builder.build().unwrap_err();
+        assert_eq!(error.kind(), perfev::ErrorKind::Unsupported, "{error}");
+        assert!(error.to_string().contains("/proc is missing"), "{error}");
+        builder.describe_existing(false).build().unwrap();
+    });
+}
