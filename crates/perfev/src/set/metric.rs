@@ -251,6 +251,20 @@ mod tests {
     }
 
     #[test]
+    fn a_count_with_a_unit_has_no_rate() {
+        let counts = counts_of("task-clock,r1", &[exact(1000), exact(5)]);
+        let mut counts: Vec<_> = counts.iter().cloned().collect();
+        assert!(counts[1].metric().is_some());
+        counts[1].label = std::sync::Arc::new(crate::set::Label {
+            name: "energy".into(),
+            unit: "Joules".into(),
+            ..*counts[1].label
+        });
+        super::derive(&mut counts);
+        assert_eq!(counts[1].metric(), None);
+    }
+
+    #[test]
     fn events_pair_in_the_same_modes_and_with_the_nearest() {
         let events = "cycles:u,cycles:k,instructions:u,instructions:uk,{cycles:u,instructions:u}";
         let found = metrics(events, &[100, 1, 200, 900, 10, 50].map(exact));
