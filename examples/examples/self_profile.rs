@@ -26,9 +26,10 @@ fn main() -> std::io::Result<()> {
     for record in sampler.batch().records() {
         profiler.push(clock, &record?);
     }
+    profiler.set_lost(sampler.lost()?);
     let profile = profiler.finish();
     let view = profile.view(clock);
-    println!("{} samples, {} lost", view.samples(), sampler.lost()?);
+    println!("{} samples; {}", view.samples(), profile.loss());
     for function in view.functions().iter().take(10) {
         let percent = function.cost.own as f64 * 100.0 / view.weight() as f64;
         println!("{percent:5.1}%  {function}");

@@ -27,7 +27,9 @@ impl Loss {
     pub(crate) fn note(&mut self, record: &Record<'_>) {
         match record {
             Record::Lost(lost) => self.records = self.records.saturating_add(lost.count()),
-            Record::LostSamples(lost) => self.samples = self.samples.saturating_add(lost.count()),
+            Record::LostSamples(lost) if !lost.is_filtered() => {
+                self.samples = self.samples.saturating_add(lost.count())
+            }
             Record::Throttle(_) => self.throttles += 1,
             _ => {}
         }

@@ -60,7 +60,9 @@ impl Totals {
         *self.other_kinds.entry(record.kind()).or_default() += 1;
         match record {
             Record::Lost(lost) => self.lost_records += u128::from(lost.count()),
-            Record::LostSamples(lost) => self.lost_samples += u128::from(lost.count()),
+            Record::LostSamples(lost) if !lost.is_filtered() => {
+                self.lost_samples += u128::from(lost.count())
+            }
             _ => {}
         }
     }

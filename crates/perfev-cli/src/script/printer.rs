@@ -11,6 +11,9 @@ use crate::terminal::escape;
 
 const TYPE_TRACEPOINT: u32 = 2;
 
+/// One very long name must not lengthen every other event's.
+const MAX_PADDED_WIDTH: usize = 256;
+
 pub fn has_stacks(event: &Event) -> bool {
     event
         .layout()
@@ -157,7 +160,7 @@ impl<'a> Printer<'a> {
             .map(|name| name.chars().count())
             .max()
             .unwrap_or(0)
-            .min(u16::MAX.into());
+            .min(MAX_PADDED_WIDTH);
         let events =
             metadata
                 .events()

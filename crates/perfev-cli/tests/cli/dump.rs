@@ -41,10 +41,14 @@ fn made_up() -> Scratch {
     metadata.set_hostname(HOSTILE);
     let format = "name: t\nID: 7\nformat:\n\tfield:char word[4];\toffset:0;\tsize:4;\tsigned:0;\n";
     metadata.set_tracepoints([Tracepoint::new("s", format).unwrap()]);
+    stored(metadata, &records)
+}
+
+fn stored(metadata: Metadata, records: &[u8]) -> Scratch {
     let scratch = Scratch::new();
     let file = fs::File::create(scratch.path("perf.data")).unwrap();
     let mut writer = Writer::file(file, metadata).unwrap();
-    RawRecords::new(&records, Endian::NATIVE).for_each(|raw| writer.write(raw.unwrap()).unwrap());
+    RawRecords::new(records, Endian::NATIVE).for_each(|raw| writer.write(raw.unwrap()).unwrap());
     writer.finish_round().unwrap();
     writer.finish().unwrap();
     scratch
@@ -132,6 +136,32 @@ fn the_sum_of_periods_does_not_wrap() {
     assert!(
         stats.contains(&format!("\"period_sum\":{},", 3 * u128::from(u64::MAX))),
         "{stats}"
+    );
+}
+
+#[test]
+fn samples_that_a_filter_dropped_are_no_loss() {
+    const MISC_LOST_SAMPLES_BPF: u16 = 1 << 15;
+    let attr = AttrBuilder::new(1, 0)
+        .sample_type(SampleFlag::PERIOD)
+        .to_bytes(Endian::NATIVE);
+    let event = Event::new("clock", &attr, Endian::NATIVE, [1]).unwrap();
+    let mut records = Vec::new();
+    let mut encoder = Encoder::new(event.layout(), &mut records);
+    encoder.lost_samples(100).unwrap();
+    encoder.lost_samples(7).unwrap();
+    encoder.sample(&SampleFields::new().period(1)).unwrap();
+    records[4..6].copy_from_slice(&MISC_LOST_SAMPLES_BPF.to_ne_bytes());
+
+    let mut metadata = Metadata::new(Endian::NATIVE);
+    metadata.add_event(event).unwrap();
+    let scratch = stored(metadata, &records);
+    let stats = succeed(&mut scratch.perfev("dump --stats --json")).stdout;
+    assert!(stats.contains("\"lost_samples\":7,"), "{stats}");
+    let report = succeed(&mut scratch.perfev("report")).stdout;
+    assert!(
+        report.contains("; 7 ") && !report.contains("107"),
+        "{report}"
     );
 }
 

@@ -104,7 +104,7 @@ fn every_field_of_every_record_is_decoded_with_its_own_events_layout() {
                 assert!(!entry.record().to_string().is_empty());
                 continue;
             };
-            assert_eq!(sample.fields(), event.attr().sample_type(), "{name}");
+            assert_eq!(sample.sample_type(), event.attr().sample_type(), "{name}");
             assert!(
                 sample.id().is_none_or(|id| event.ids().contains(&id)),
                 "{name}"

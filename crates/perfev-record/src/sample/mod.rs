@@ -54,7 +54,7 @@ impl<'a> Sample<'a> {
     /// A cursor at `offset` after the head, if the sample has `field`.
     #[inline(always)]
     fn section(&self, field: SampleFlag, offset: usize) -> Option<Cursor<'a>> {
-        if !self.fields().intersects(field) {
+        if !self.sample_type().intersects(field) {
             return None;
         }
         let rest = self.bytes.get(self.layout.head.size as usize + offset..)?;
@@ -96,7 +96,7 @@ impl<'a> Sample<'a> {
     /// The fields that the record holds.
     #[inline(always)]
     #[must_use]
-    pub fn fields(&self) -> SampleFlag {
+    pub fn sample_type(&self) -> SampleFlag {
         self.layout.sample_type()
     }
 
@@ -264,7 +264,7 @@ impl<'a> Sample<'a> {
         let bits = self.word(&ACCESS_FIELDS, 0, self.sections.access)?;
         Some(Weight::new(
             bits,
-            self.fields().contains(SampleFlag::WEIGHT_STRUCT),
+            self.sample_type().contains(SampleFlag::WEIGHT_STRUCT),
         ))
     }
 
