@@ -16,19 +16,19 @@ pub fn is_kernel_permitted() -> bool {
 
 /// Applies the rule to a built-in event.
 pub fn widen(builder: &mut Builder) {
-    let user_name = format!("{}:u", builder.get_event().name());
+    let user_name = format!("{}:u", builder.as_event().name());
     widen_or_rename(builder, user_name);
 }
 
 /// Applies the rule to an event whose modes the user left open, and says whether it was renamed.
 pub fn widen_or_rename(builder: &mut Builder, user_name: String) -> bool {
-    if builder.get_event().modes() != Modes::Separate {
+    if builder.as_event().modes() != Modes::Separate {
         return false;
     }
     if is_kernel_permitted() {
         builder.include_kernel().include_hv();
         return false;
     }
-    builder.event(builder.get_event().clone().with_name(user_name));
+    builder.event(builder.as_event().clone().with_name(user_name));
     true
 }

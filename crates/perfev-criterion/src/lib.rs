@@ -101,7 +101,7 @@ impl EventCount {
     ///
     /// As for [`Builder::build`].
     pub fn from_builder(builder: &Builder) -> Result<Self> {
-        Self::open(builder.clone(), builder.get_event().name())
+        Self::open(builder.clone(), builder.as_event().name())
     }
 
     fn by_name(text: &str, inherit: bool) -> Result<Self> {
@@ -130,7 +130,7 @@ impl EventCount {
     fn open(mut builder: Builder, name: &str) -> Result<Self> {
         Ok(Self {
             counter: RefCell::new(builder.enabled(false).build()?),
-            formatter: Formatter::new(builder.get_event(), name),
+            formatter: Formatter::new(builder.as_event(), name),
             has_warned: Cell::new(false),
             dither: Dither::default(),
             this_thread_only: PhantomData,

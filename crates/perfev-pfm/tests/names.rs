@@ -126,7 +126,7 @@ mod x86 {
                     (4, config, config1),
                     "{name}"
                 );
-                assert_eq!(builder.get_event().name(), name);
+                assert_eq!(builder.as_event().name(), name);
             }
         });
     }

@@ -56,7 +56,7 @@ pub enum ErrorKind {
 /// let error = std::io::Error::from(error);
 /// assert_eq!(error.downcast::<Error>().unwrap().raw_os_error(), Some(libc::ESRCH));
 /// ```
-#[derive(Clone)]
+#[derive(Clone, thiserror::Error)]
 pub struct Error(Box<Details>);
 
 #[derive(Clone)]
@@ -176,8 +176,6 @@ impl Error {
         self.0.hint.as_deref()
     }
 }
-
-impl std::error::Error for Error {}
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -26,7 +26,7 @@ const DWARF_RING_BYTES: usize = 4 << 20;
 const RING_BYTES_OVER_ALL_CPUS: usize = 256 << 20;
 
 /// Waking at this mark, or at a quarter of a small ring, leaves most of the ring as headroom.
-const WAKE_AT_BYTES: u32 = 256 << 10;
+const WAKE_AT_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
 pub struct Opened {
@@ -161,7 +161,7 @@ impl<'a> Plan<'a> {
                 self.set_sample_fields(member);
             }
             if count == 0 {
-                let quarter = u32::try_from(self.ring_bytes / 4).unwrap_or(u32::MAX);
+                let quarter = self.ring_bytes / 4;
                 self.track_tasks(&mut members[0])
                     .wakeup_watermark(quarter.clamp(1, WAKE_AT_BYTES))
                     .context_switch(self.args.switch_events || self.args.off_cpu);

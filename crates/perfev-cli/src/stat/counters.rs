@@ -71,7 +71,7 @@ impl Counters {
     }
 
     pub fn caveats(&self) -> impl Iterator<Item = Caveat> {
-        self.sets.iter().flat_map(|(_, set)| set.caveats()).copied()
+        self.sets.iter().flat_map(|(_, set)| set.caveats())
     }
 
     pub fn enable(&mut self) -> perfev::Result<()> {

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::ops::Range;
 use std::ptr;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use super::checked;
@@ -83,7 +83,14 @@ impl Pages {
         for page in pages {
             // SAFETY: both callers stay inside the mapping, and all access to it is atomic.
             let byte = unsafe { AtomicU8::from_ptr(self.start.add(page * self.page_size)) };
-            byte.store(1, Ordering::Relaxed);
+            // A sanitizer would add faults in its shadow memory to a store that it can see.
+            #[cfg(target_arch = "x86_64")]
+            // SAFETY: this is a relaxed atomic store to that byte.
+            unsafe {
+                std::arch::asm!("mov byte ptr [{}], 1", in(reg) byte.as_ptr(), options(nostack));
+            }
+            #[cfg(not(target_arch = "x86_64"))]
+            byte.store(1, std::sync::atomic::Ordering::Relaxed);
         }
     }
 }

@@ -222,7 +222,7 @@ impl Budget {
                 "\n  note: inlined calls are not seen; mark the function #[inline(never)]"
             }
             Subject::Event(builder)
-                if actual > self.most && *builder.get_event() == Software::PAGE_FAULTS.into() =>
+                if actual > self.most && *builder.as_event() == Software::PAGE_FAULTS.into() =>
             {
                 "\n  note: if another test forks, pages fault again; see perfev::budget::alone"
             }
@@ -243,7 +243,7 @@ impl fmt::Display for Budget {
             (least, most) => write!(f, "{least} to {most} "),
         }?;
         match &self.subject {
-            Subject::Event(builder) => f.write_str(builder.get_event().name()),
+            Subject::Event(builder) => f.write_str(builder.as_event().name()),
             Subject::Calls { address } => write!(f, "calls of the function at {address:#x}"),
             Subject::VoluntarySwitches => f.write_str("voluntary context switches"),
         }

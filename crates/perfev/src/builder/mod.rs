@@ -76,7 +76,7 @@ impl Builder {
 
     /// The event.
     #[must_use]
-    pub fn get_event(&self) -> &Event {
+    pub fn as_event(&self) -> &Event {
         &self.event
     }
 

@@ -162,13 +162,15 @@ impl Builder {
     }
 
     /// Ends a wait whenever this many bytes have reached a ring. The default is half the ring.
-    pub fn wakeup_watermark(&mut self, bytes: u32) -> &mut Self {
+    pub fn wakeup_watermark(&mut self, bytes: usize) -> &mut Self {
+        let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         self.attr.set_watermark(true).set_wakeup_events(bytes);
         self
     }
 
     /// Ends a wait whenever this many samples have reached a ring. Side records do not count.
-    pub fn wakeup_events(&mut self, samples: u32) -> &mut Self {
+    pub fn wakeup_events(&mut self, samples: usize) -> &mut Self {
+        let samples = u32::try_from(samples).unwrap_or(u32::MAX);
         self.attr.set_watermark(false).set_wakeup_events(samples);
         self
     }

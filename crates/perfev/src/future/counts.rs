@@ -38,7 +38,7 @@ impl PollCounts {
 
     /// Each event with its count.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Event, u64)> {
-        let events = self.builders.iter().map(Builder::get_event);
+        let events = self.builders.iter().map(Builder::as_event);
         events.zip(self.counts.iter().copied())
     }
 

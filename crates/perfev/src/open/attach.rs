@@ -8,7 +8,7 @@
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use std::{io, process, thread};
+use std::{io, thread};
 
 use perfev_core::{Descriptor, Scope, current_thread_id};
 
@@ -16,8 +16,7 @@ use super::descriptors::{Attempt, Job};
 use super::{Opener, probe, tasks};
 use crate::events::Software;
 use crate::host::Host;
-use crate::target::Tasks;
-use crate::{Error, ErrorKind, Result, Target};
+use crate::{Error, ErrorKind, Result};
 
 /// How long to wait for a process to stop starting threads.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -64,34 +63,6 @@ pub(super) fn attach(
         opener.discard();
         thread::sleep(PAUSE);
     }
-}
-
-/// Runs `switch` on events that inherit, so that it reaches every thread of other processes.
-///
-/// A new thread copies its parent's state first, and joins the event's list of copies later. A
-/// switch in between passes it by, so it is repeated once such threads have joined. That is not
-/// done within the target, where it would itself be counted.
-pub(crate) fn despite_births(
-    target: &Target,
-    mut switch: impl FnMut() -> Result<()>,
-) -> Result<()> {
-    switch()?;
-    let Tasks::Processes(pids) = &target.tasks else {
-        return Ok(());
-    };
-    if pids.contains(&process::id()) {
-        return Ok(());
-    }
-    let processes = Processes {
-        roots: pids.clone(),
-        children: target.children,
-    };
-    let dummy = probe::dummy();
-    for tid in processes.census().into_iter().flat_map(|now| now.threads) {
-        // Opening an event on a thread takes the lock that it holds while its events are copied.
-        probe::refusal(&dummy, Scope::thread(tid));
-    }
-    switch()
 }
 
 fn gone(cause: String) -> Error {

@@ -1,6 +1,7 @@
 //! Opening groups of events on a target: all of their descriptors, or none.
 
 mod attach;
+mod births;
 mod descriptors;
 mod hotplug;
 pub(crate) mod plan;
@@ -15,7 +16,7 @@ use std::sync::{Arc, OnceLock};
 
 use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
 
-pub(crate) use attach::despite_births;
+pub(crate) use births::{despite_births, wait_for_births};
 pub(crate) use descriptors::{Failure, OpenGroup, Shape};
 use descriptors::{Job, Planned};
 use hotplug::OpenedCpus;

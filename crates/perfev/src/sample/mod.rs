@@ -9,7 +9,6 @@
 
 mod aux_area;
 mod batch;
-mod births;
 mod builder;
 mod clock;
 mod existing;

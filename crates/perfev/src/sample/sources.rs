@@ -1,15 +1,15 @@
 //! The open events of a sampler or flight recorder, with their layouts.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, process};
 
 use perfev_core::{Attr, Descriptor};
 use perfev_record::{Endian, Layout, Layouts};
 
 use super::builder::{counts_hits, has_side_records};
-use super::{births, existing};
+use super::existing;
 use crate::events::Event;
-use crate::open::OpenGroup;
+use crate::open::{self, OpenGroup, tasks};
 use crate::target::Tasks;
 use crate::{Caveat, Counter, Error, ErrorKind, Result, Target};
 
@@ -183,8 +183,22 @@ impl Sources {
         };
         let follows_children =
             self.target.children || inheriting().any(|event| !event.attr.inherit_thread());
-        births::wait_for(&self.target, event, follows_children);
+        open::wait_for_births(&self.processes_of(event), follows_children);
         switch(&mut self.events)
+    }
+
+    fn processes_of(&self, event: &SampledEvent) -> Vec<u32> {
+        let mut pids = match &self.target.tasks {
+            Tasks::ThisThread => vec![process::id()],
+            Tasks::Processes(pids) => pids.clone(),
+            _ => {
+                let process_of = |tid| tasks::status_number(tid, "Tgid").ok();
+                event.threads().into_iter().filter_map(process_of).collect()
+            }
+        };
+        pids.sort_unstable();
+        pids.dedup();
+        pids
     }
 
     pub(super) fn caveats(&self) -> Vec<Caveat> {

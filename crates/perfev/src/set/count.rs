@@ -19,7 +19,7 @@ pub(super) struct Label {
 
 impl Label {
     pub(super) fn of(entry: &Entry) -> Arc<Self> {
-        let event = entry.builder().map(|builder| builder.get_event());
+        let event = entry.builder().map(|builder| builder.as_event());
         Arc::new(Self {
             name: entry.name().to_owned(),
             unit: event.map_or("ns", |event| event.unit()).to_owned(),

@@ -174,11 +174,13 @@ impl CounterSet {
             entries,
             outlines,
             self.elapsed(),
-            self.present_caveats(),
+            self.caveats(),
         ))
     }
 
-    fn present_caveats(&self) -> Vec<Caveat> {
+    /// The ways in which the counts fall short of the target, as for [`Counter::caveats`].
+    #[must_use]
+    pub fn caveats(&self) -> Vec<Caveat> {
         let mut caveats = self.caveats.clone();
         let mut leaders = self.groups.iter().map(|(leader, _)| leader);
         if leaders.find_map(Counter::have_cpus_changed) == Some(true) {
@@ -217,12 +219,6 @@ impl CounterSet {
         std::mem::forget(guard);
         self.disable()?;
         Ok((output, self.read()?.since(&before)?))
-    }
-
-    /// The ways in which the counts fall short of the target. Usually there are none.
-    #[must_use]
-    pub fn caveats(&self) -> &[Caveat] {
-        &self.caveats
     }
 }
 

@@ -66,7 +66,7 @@ fn compare(text: &str) {
     assert!(theirs.len() >= list.len(), "{text}");
     for (entry, theirs) in list.entries().zip(theirs) {
         let builder = entry.builder().unwrap();
-        let (attr, modes) = (builder.attr(), builder.get_event().modes());
+        let (attr, modes) = (builder.attr(), builder.as_event().modes());
         // The two deliberate differences are defaults: perf counts every mode, but not in guests.
         let is_default = !entry.has_mode_modifier();
         if is_default {

@@ -45,7 +45,7 @@ fn a_uprobe_by_offset_counts_calls_and_returns() {
         Builder::new(UProbe::retprobe(&file, offset).unwrap()),
         builder(&format!("uprobe:'{}':{offset:#x}", file.display())),
     ] {
-        assert_eq!(count(&probe, call_37_times), 37, "{}", probe.get_event());
+        assert_eq!(count(&probe, call_37_times), 37, "{}", probe.as_event());
     }
 }
 
@@ -75,7 +75,7 @@ fn a_kprobe_counts_calls_and_returns() {
         Builder::new(KProbe::for_addr(false, u64::from_str_radix(address, 16).unwrap()).unwrap()),
         builder("kretprobe:ksys_write"),
     ] {
-        assert_eq!(count(&probe, || write(10)), 10, "{}", probe.get_event());
+        assert_eq!(count(&probe, || write(10)), 10, "{}", probe.as_event());
     }
     let error = builder("kprobe:no_such_function").build().unwrap_err();
     assert_eq!(error.kind(), ErrorKind::UnsupportedEvent, "{error}");
@@ -122,7 +122,7 @@ mod by_name {
                 program.display()
             )),
         ] {
-            assert_eq!(count(&probe, call_37_times), 37, "{}", probe.get_event());
+            assert_eq!(count(&probe, call_37_times), 37, "{}", probe.as_event());
         }
     }
 
