@@ -119,7 +119,8 @@ impl Builder {
         exclusive => set_exclusive;
         /// Enables the event at the target's next `exec`. The target must be tasks, not CPUs or a cgroup.
         enable_on_exec => set_enable_on_exec;
-        /// Ends the event at the target's next `exec`. A group's members end with their leader. Linux 5.13.
+        /// Ends the event at the target's next `exec`. A group's members end with their leader,
+        /// and such a group cannot follow child processes. Linux 5.13.
         remove_on_exec => set_remove_on_exec;
         /// Leaves out user mode.
         exclude_user => set_exclude_user;

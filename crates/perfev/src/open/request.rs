@@ -83,6 +83,14 @@ impl Request {
         if own.remove_on_exec() && !leaders.remove_on_exec() {
             return refuse("a group ends together with its leader", "remove_on_exec");
         }
+        // The kernel may swap a parent's events with its child's copies. The child's exec then takes
+        // the original group apart, and every later read fails.
+        if leaders.remove_on_exec() && leaders.inherit() && !leaders.inherit_thread() {
+            let cause =
+                "the kernel breaks a group with remove_on_exec that child processes inherit";
+            let hint = "set inherit_thread on the leader, or use separate counters";
+            return Err(request.describe(Error::invalid(cause, hint), target));
+        }
         target
             .admit(&builder.target)
             .map_err(|error| error.with_event(request.event.name()))?;

@@ -1,10 +1,12 @@
+use std::io::Read;
+use std::process::{Command, Stdio};
 use std::thread;
 
 use perfev::events::Software;
 use perfev::{Builder, ErrorKind, Group, LocalGroup, Target};
-use perfev_testkit::{Isolated, Limit, Pages, isolated, require};
+use perfev_testkit::{Feature, Isolated, Limit, Pages, isolated, require};
 
-use crate::support::{Worker, assert_about, faults, touch, waiting_child};
+use crate::support::{Worker, assert_about, faults, touch, touching_command, waiting_child};
 
 #[test]
 fn members_of_different_pmus_start_and_stop_together() {
@@ -179,20 +181,49 @@ fn a_group_that_was_enabled_some_other_way_does_not_lose_its_counts() {
 
 #[test]
 fn members_end_at_exec_with_their_leader() {
-    require!(PerfEvents, KernelHas(perfev_testkit::Feature::RemoveOnExec));
-    isolated(|| {
+    require!(PerfEvents, KernelHas(Feature::RemoveOnExec), Tool("sh"));
+    for ends_at_exec in [false, true] {
+        let touching = touching_command(5000);
+        let mut shell = Command::new("sh")
+            .args(["-c", "echo >&2; read line; exec \"$@\" 2>&1", "sh"])
+            .arg(touching.get_program())
+            .args(touching.get_args())
+            .envs(
+                touching
+                    .get_envs()
+                    .map(|(name, value)| (name, value.unwrap())),
+            )
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        shell.stderr.as_mut().unwrap().read_exact(&mut [0]).unwrap();
         let mut group = Group::builder()
-            .inherit(true)
-            .remove_on_exec(true)
+            .target(Target::process(shell.id()))
+            .remove_on_exec(ends_at_exec)
             .build_group()
             .unwrap();
         let member = group.add(&faults()).unwrap();
         group.enable().unwrap();
-        let mut child = waiting_child(5000);
-        group.read().unwrap();
-        child.wait().unwrap();
-        assert!(group.read().unwrap()[&member] < 1000);
-    });
+        assert!(shell.wait().unwrap().success());
+        assert_eq!(group.read().unwrap()[&member] < 5000, ends_at_exec);
+    }
+}
+
+#[test]
+fn a_group_that_ends_at_exec_cannot_follow_child_processes() {
+    require!(PerfEvents, KernelHas(Feature::RemoveOnExec));
+    let mut leader = Group::builder();
+    leader.inherit(true).remove_on_exec(true);
+    let error = leader.build_group().unwrap().add(&faults()).unwrap_err();
+    assert!(error.hint().unwrap().contains("inherit_thread"), "{error}");
+    leader
+        .inherit_thread(true)
+        .build_group()
+        .unwrap()
+        .add(&faults())
+        .unwrap();
 }
 
 #[test]
