@@ -1,7 +1,6 @@
 //! `perfev-core` alone: a safe descriptor and ring, with no policy and no decoding.
 
-use perfev_core::{Attr, Reach, Ring, RingSize, Scope};
-use perfev_sys as sys;
+use perfev_core::{Attr, Reach, Ring, RingSize, Scope, sys};
 
 fn main() -> std::io::Result<()> {
     let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);

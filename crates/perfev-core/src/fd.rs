@@ -20,11 +20,11 @@ pub enum Reach {
 /// One open event. It is closed on `exec` and on drop.
 ///
 /// ```
-/// use perfev_core::{Attr, Descriptor, Scope};
+/// use perfev_core::{Attr, Descriptor, Scope, sys};
 /// # perfev_testkit::require!(PerfEvents);
 ///
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_TASK_CLOCK);
-/// attr.set_exclude_kernel(true).set_read_format(perfev_sys::PERF_FORMAT_ID);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_TASK_CLOCK);
+/// attr.set_exclude_kernel(true).set_read_format(sys::PERF_FORMAT_ID);
 /// let clock = Descriptor::open(&attr, Scope::this_thread(), None)?;
 ///
 /// let mut words = [0; 2];

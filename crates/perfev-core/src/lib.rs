@@ -1,10 +1,10 @@
 //! Safe, minimal access to Linux's `perf_event_open`.
 //!
 //! ```
-//! use perfev_core::{Attr, Descriptor, Reach, Scope};
+//! use perfev_core::{Attr, Descriptor, Reach, Scope, sys};
 //! # perfev_testkit::require!(perfev_testkit::Need::PerfEvents);
 //!
-//! let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+//! let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
 //! attr.set_disabled(true).set_exclude_kernel(true);
 //! let faults = Descriptor::open(&attr, Scope::this_thread(), None)?;
 //!
@@ -54,6 +54,8 @@ pub use error::{OpenError, OpenStep};
 pub use fd::{Descriptor, Reach, disable_owned_events, enable_owned_events};
 pub use map::{RingSize, page_size};
 pub use overwrite::OverwriteRing;
+/// The kernel's constants, which an [`Attr`] is made of.
+pub use perfev_sys as sys;
 pub use poll::{Poller, Readiness, Stopper};
 pub use ring::{Batch, FramingError, Records, Ring};
 pub use scope::{Scope, current_thread_id};

@@ -16,10 +16,10 @@ const LOST_RECORD: usize = 72;
 /// The kernel may write anywhere in it at any time, so it never lends its memory.
 ///
 /// ```
-/// use perfev_core::{Attr, OverwriteRing, RingSize, Scope};
+/// use perfev_core::{Attr, OverwriteRing, RingSize, Scope, sys};
 /// # perfev_testkit::require!(PerfEvents);
 ///
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
 /// attr.set_exclude_kernel(true).set_sample_period(1).set_write_backward(true);
 /// let size = RingSize::at_least(4096).unwrap();
 /// let mut ring = OverwriteRing::open(&attr, Scope::this_thread(), None, size)?;

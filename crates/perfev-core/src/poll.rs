@@ -28,10 +28,10 @@ pub enum Readiness {
 /// Waits for any of several events.
 ///
 /// ```
-/// use perfev_core::{Attr, Poller, Readiness, Ring, RingSize, Scope};
+/// use perfev_core::{Attr, Poller, Readiness, Ring, RingSize, Scope, sys};
 /// # perfev_testkit::require!(PerfEvents);
 ///
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
 /// attr.set_exclude_kernel(true).set_sample_period(1).set_wakeup_events(1);
 /// let ring = Ring::open(&attr, Scope::this_thread(), None, RingSize::at_least(1).unwrap())?;
 /// let poller = Poller::new()?;

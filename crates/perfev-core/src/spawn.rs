@@ -11,11 +11,11 @@ use crate::os::{self, Gate};
 /// A child that has forked and not yet called `exec`. Dropping it kills and reaps the child.
 ///
 /// ```
-/// use perfev_core::{Attr, Descriptor, HeldChild, Scope};
+/// use perfev_core::{Attr, Descriptor, HeldChild, Scope, sys};
 /// # perfev_testkit::require!(PerfEvents, Tool("true"));
 ///
 /// let held = HeldChild::spawn(std::process::Command::new("true"))?;
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
 /// attr.set_exclude_kernel(true).set_disabled(true).set_enable_on_exec(true);
 /// let faults = Descriptor::open(&attr, Scope::thread(held.id()), None)?;
 /// held.release()?.wait()?;

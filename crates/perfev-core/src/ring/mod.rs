@@ -27,11 +27,11 @@ const MAX_RECORD: usize = 1 << 16;
 /// either would let the kernel write under a borrowed record.
 ///
 /// ```
-/// use perfev_core::{Attr, Reach, Ring, RingSize, Scope};
+/// use perfev_core::{Attr, Reach, Ring, RingSize, Scope, sys};
 /// # perfev_testkit::require!(perfev_testkit::Need::PerfEvents);
 ///
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_PAGE_FAULTS);
-/// attr.set_exclude_kernel(true).set_sample_period(1).set_sample_type(perfev_sys::PERF_SAMPLE_IP);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_PAGE_FAULTS);
+/// attr.set_exclude_kernel(true).set_sample_period(1).set_sample_type(sys::PERF_SAMPLE_IP);
 /// let size = RingSize::at_least(64 << 10).unwrap();
 /// let mut ring = Ring::open(&attr, Scope::this_thread(), None, size)?;
 ///

@@ -18,10 +18,10 @@ use crate::{Attr, Descriptor, OpenError, OpenStep, Scope, page_size};
 /// `rdpmc` on x86-64 or `mrs` on aarch64.
 ///
 /// ```
-/// use perfev_core::{Attr, UserPage};
+/// use perfev_core::{Attr, UserPage, sys};
 /// # perfev_testkit::require!(PerfEvents);
 ///
-/// let mut attr = Attr::new(perfev_sys::PERF_TYPE_SOFTWARE, perfev_sys::PERF_COUNT_SW_TASK_CLOCK);
+/// let mut attr = Attr::new(sys::PERF_TYPE_SOFTWARE, sys::PERF_COUNT_SW_TASK_CLOCK);
 /// let (page, event) = UserPage::open(attr.set_exclude_kernel(true), None)?;
 /// assert_eq!(page.count(), None); // A software event needs `event.read`.
 /// std::thread::spawn(move || event.read(&mut [0])).join().unwrap()?;
