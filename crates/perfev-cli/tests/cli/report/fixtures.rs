@@ -170,13 +170,12 @@ pub fn rows(table: &str) -> Vec<Vec<&str>> {
         .collect()
 }
 
-/// The percentage in a column of the row that ends in `function`.
+/// The percentage in a column of the rows whose last word is `function`. There can be several: the
+/// loader has a `_start` of its own.
 pub fn share(table: &str, function: &str, column: usize) -> f64 {
-    let row = rows(table)
-        .into_iter()
-        .find(|row| row.last().is_some_and(|last| last.ends_with(function)));
-    row.unwrap_or_else(|| panic!("no {function} in\n{table}"))[column]
-        .trim_end_matches('%')
-        .parse()
-        .unwrap()
+    let rows = rows(table).into_iter();
+    rows.filter(|row| row.last().is_some_and(|last| *last == function))
+        .map(|row| row[column].trim_end_matches('%').parse::<f64>().unwrap())
+        .reduce(|sum, share| sum + share)
+        .unwrap_or_else(|| panic!("no {function} in\n{table}"))
 }

@@ -56,12 +56,16 @@ fn unwinding_finds_three_quarters_and_one_quarter_in_a_rust_program() {
 
     // Starting the test binary costs something too, so compare within `work`.
     let table = bench.perfev("report");
-    let total =
-        |function| share(&table, function, 1) * 100.0 / share(&table, "rust_program::work", 1);
+    let total = |function| {
+        share(&table, function, 1) * 100.0 / share(&table, "cli::report::rust_program::work", 1)
+    };
     assert!(
-        (total("rust_program::heavy") - 75.0).abs() < 3.0
-            && (total("rust_program::light") - 25.0).abs() < 3.0,
+        (total("cli::report::rust_program::heavy") - 75.0).abs() < 3.0
+            && (total("cli::report::rust_program::light") - 25.0).abs() < 3.0,
         "{table}"
     );
-    assert!(share(&table, "rust_program::work", 1) > 50.0, "{table}");
+    assert!(
+        share(&table, "cli::report::rust_program::work", 1) > 50.0,
+        "{table}"
+    );
 }
