@@ -79,6 +79,7 @@ kinds! {
 pub(crate) const UPDATE_NAME: u64 = 2;
 
 /// Pipe mode has no end of its own, so our writer puts its records between two [`FINISHED_ROUND`]s
-/// with these bodies. To other readers they are empty rounds.
-pub(crate) const BEGIN_MARK: &[u8] = b"perfev\0\x01";
-pub(crate) const END_MARK: &[u8] = b"perfev\0\x02";
+/// with these values of `misc`. To other readers they are empty rounds. A body would not do, since
+/// linux-perf-data does not skip it.
+pub(crate) const BEGIN_MARK: u16 = 0x0e10;
+pub(crate) const END_MARK: u16 = 0x0e20;

@@ -74,8 +74,8 @@ impl Inband {
                     .charge(raw.bytes().len() as u64)
                     .map(|()| Taken::Metadata);
             }
-            kind::FINISHED_ROUND if matches!(raw.body(), kind::BEGIN_MARK | kind::END_MARK) => {
-                self.awaits_end = raw.body() == kind::BEGIN_MARK;
+            kind::FINISHED_ROUND if matches!(raw.misc(), kind::BEGIN_MARK | kind::END_MARK) => {
+                self.awaits_end = raw.misc() == kind::BEGIN_MARK;
                 return Ok(Taken::Metadata);
             }
             kind::SIMPLEPERF_SPLIT | kind::SIMPLEPERF_SPLIT_END => {

@@ -158,11 +158,11 @@ pub(super) fn name_records(metadata: &Metadata) -> Result<Vec<u8>> {
     Ok(out.finish())
 }
 
-/// A round marker, with no body or one of the marks.
-pub(super) fn round_record(body: &'static [u8], endian: Endian) -> Vec<u8> {
+/// A round marker, with a `misc` of 0 or one of the marks.
+pub(super) fn round_record(misc: u16, endian: Endian) -> Vec<u8> {
     let mut out = Output::new(endian);
-    out.record(kind::FINISHED_ROUND, 0, body)
-        .expect("a short body")
+    out.record(kind::FINISHED_ROUND, misc, &[])
+        .expect("an empty body fits")
         .finish()
 }
 

@@ -50,7 +50,7 @@ impl<W: Write + Seek> FileState<W> {
         let mut records = describe::name_records(metadata)?;
         if records.is_empty() {
             // A size of zero would tell readers that the table is missing.
-            records.extend(describe::round_record(&[], endian));
+            records.extend(describe::round_record(0, endian));
         }
         let mut header = FileHeader {
             endian,

@@ -243,7 +243,7 @@ impl<W: Write> Writer<W> {
     ///
     /// [`Io`](crate::ErrorKind::Io).
     pub fn finish_round(&mut self) -> Result<()> {
-        let record = describe::round_record(&[], self.metadata.endian());
+        let record = describe::round_record(0, self.metadata.endian());
         self.write_uncompressed(&[&record])
     }
 

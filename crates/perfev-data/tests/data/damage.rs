@@ -84,9 +84,9 @@ fn a_cut_at_any_byte_yields_every_whole_record_and_then_the_offset() {
 #[test]
 fn a_pipe_without_our_marks_ends_with_any_record() {
     let mut bytes = recording(PIPE, 3);
-    let begin = Outcome::of_slice(&bytes, Order::File).records[0].2 as usize - 16;
-    bytes.truncate(bytes.len() - 16);
-    bytes.drain(begin..begin + 16);
+    let begin = Outcome::of_slice(&bytes, Order::File).records[0].2 as usize - 8;
+    bytes.truncate(bytes.len() - 8);
+    bytes.drain(begin..begin + 8);
     let outcome = Outcome::of_slice(&bytes, Order::Time);
     assert_eq!((outcome.records.len(), outcome.kind()), (12, None));
 }
