@@ -37,10 +37,13 @@ impl Colour {
     }
 }
 
-/// Spells out control characters, and those that reorder the text around them.
+/// Spells out control characters, and those that break the line or reorder the text around them.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_unsafe = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
     if !text.contains(is_unsafe) {
         return text.into();
     }
@@ -85,8 +88,8 @@ mod tests {
     fn only_characters_that_act_on_the_terminal_are_escaped() {
         assert_eq!(escape("naïve <a>\\\"b\""), "naïve <a>\\\"b\"");
         assert_eq!(
-            escape("\x1b[2J\n\u{9b}\u{202e}"),
-            r"\u{1b}[2J\n\u{9b}\u{202e}"
+            escape("\x1b[2J\n\u{9b}\u{202e}\u{200f}\u{2028}"),
+            r"\u{1b}[2J\n\u{9b}\u{202e}\u{200f}\u{2028}"
         );
     }
 }
