@@ -6,6 +6,9 @@ use perfev::events::EventList;
 
 use crate::{exit, modes};
 
+pub const TYPE_TRACEPOINT: u32 = 2;
+pub const TYPE_BREAKPOINT: u32 = 5;
+
 /// Joins the lists. An event without a `u`, `k` or `h` modifier follows perf's rule: it includes
 /// kernel mode where that is permitted, and otherwise its name gets `:u`.
 pub fn parse(lists: &[impl AsRef<str>]) -> Result<EventList> {

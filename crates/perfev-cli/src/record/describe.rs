@@ -9,7 +9,8 @@ use perfev::record::Endian;
 use perfev::{CpuSet, Sampler, events};
 use perfev_data::{Event, Metadata, Tracepoint};
 
-use super::open::{Opened, TYPE_TRACEPOINT};
+use super::open::Opened;
+use crate::events::TYPE_TRACEPOINT;
 
 pub fn metadata(opened: &Opened) -> Result<Metadata> {
     let mut metadata = Metadata::new(Endian::NATIVE);

@@ -10,12 +10,10 @@ use perfev::{Builder, CpuSet, ErrorKind, SampleFlag, Sampler, Target};
 
 use super::Args;
 use super::options::{CallGraph, Frequency};
+use crate::events::{TYPE_BREAKPOINT, TYPE_TRACEPOINT};
 use crate::{exit, modes, terminal};
 
 const DEFAULT_HERTZ: u64 = 4000;
-
-pub const TYPE_TRACEPOINT: u32 = 2;
-const TYPE_BREAKPOINT: u32 = 5;
 
 /// What every user may lock for each CPU.
 const SMALLEST_RING_BYTES: usize = 512 << 10;

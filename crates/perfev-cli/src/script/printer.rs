@@ -6,10 +6,9 @@ use perfev_data::record::{Record, Sample, SampleFlag};
 use perfev_data::{Entry, Event, Metadata};
 use perfev_profile::{Frame, Location, ModuleKind, Symbolizer, TrackedSample, Tracker, Warning};
 
+use crate::events::TYPE_TRACEPOINT;
 use crate::report::filter::Filter;
 use crate::terminal::escape;
-
-const TYPE_TRACEPOINT: u32 = 2;
 
 /// One very long name must not lengthen every other event's.
 const MAX_PADDED_WIDTH: usize = 256;
