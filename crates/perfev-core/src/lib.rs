@@ -60,4 +60,4 @@ pub use poll::{Poller, Readiness, Stopper};
 pub use ring::{Batch, FramingError, Records, Ring};
 pub use scope::{Scope, current_thread_id};
 pub use spawn::HeldChild;
-pub use user_page::{UserPage, UserReading};
+pub use user_page::{UserCount, UserPage, UserReading};

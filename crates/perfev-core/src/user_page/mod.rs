@@ -53,6 +53,16 @@ pub struct UserPage {
     this_thread_only: PhantomData<*const ()>,
 }
 
+/// A count, with what is known of its times without a clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct UserCount {
+    /// The count.
+    pub count: u64,
+    /// Nanoseconds for which the event was enabled but not on the PMU. Above 0, the count is partial.
+    pub time_missed: u64,
+}
+
 /// A count with its times, as `read(2)` would give them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -90,14 +100,14 @@ impl UserPage {
         ))
     }
 
-    /// The count, and for how many nanoseconds the event was enabled but not on the PMU.
+    /// The count, without reading a clock.
     ///
     /// `None` means that only `read(2)` can tell: the event is off the PMU at the moment, is no
     /// hardware event or one of Intel's top-down events, or this machine does not allow the
     /// instruction.
     #[inline]
     #[must_use]
-    pub fn count(&self) -> Option<(u64, u64)> {
+    pub fn count(&self) -> Option<UserCount> {
         Page::new(&self.map).count(&ThisCpu)
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use perfev_sys::bits::page::{CAP_USER_RDPMC, CAP_USER_TIME, CAP_USER_TIME_SHORT};
 use perfev_sys::perf_event_mmap_page;
 
-use super::UserReading;
+use super::{UserCount, UserReading};
 use crate::map::Mapping;
 
 /// The registers that a read needs.
@@ -38,11 +38,14 @@ impl<'a> Page<'a> {
     }
 
     #[inline]
-    pub(super) fn count(self, cpu: &impl Cpu) -> Option<(u64, u64)> {
+    pub(super) fn count(self, cpu: &impl Cpu) -> Option<UserCount> {
         self.consistent(|| {
             // While the event is on the PMU both times advance, so their gap needs no clock.
-            let missed = load!(self, time_enabled).saturating_sub(load!(self, time_running));
-            Some((self.live_count(cpu)?, missed))
+            let time_missed = load!(self, time_enabled).saturating_sub(load!(self, time_running));
+            Some(UserCount {
+                count: self.live_count(cpu)?,
+                time_missed,
+            })
         })
     }
 

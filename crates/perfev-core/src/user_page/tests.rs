@@ -44,7 +44,8 @@ impl Machine {
     }
 
     fn count(&self) -> Option<(u64, u64)> {
-        Page::new(&self.ours).count(self)
+        let now = Page::new(&self.ours).count(self)?;
+        Some((now.count, now.time_missed))
     }
 
     fn reading(&self) -> Option<UserReading> {

@@ -61,8 +61,8 @@ fn check(builder: &Builder) -> Result<()> {
 
 #[inline]
 fn exact_count(page: &UserPage, baseline: &Values) -> Option<u64> {
-    let (count, missed) = page.count()?;
-    (missed <= baseline.missed()).then(|| count.saturating_sub(baseline.count))
+    let now = page.count()?;
+    (now.time_missed <= baseline.missed()).then(|| now.count.saturating_sub(baseline.count))
 }
 
 #[inline]
