@@ -14,6 +14,7 @@
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
 mod need;
+mod reluctant;
 mod skip;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
@@ -24,4 +25,5 @@ pub use linux::{
     workload::{Pages, instruction_loop, spin},
 };
 pub use need::{Feature, Need, corpus, lab_guest};
+pub use reluctant::Reluctant;
 pub use skip::{Skipped, needs_met};

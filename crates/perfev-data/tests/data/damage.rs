@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use perfev_data::{ErrorKind, Mode, Order, Reader, Warning};
+use perfev_testkit::Reluctant;
 
 use crate::allocator::watch;
 use crate::support::{
@@ -93,19 +94,9 @@ fn a_pipe_without_our_marks_ends_with_any_record() {
 
 #[test]
 fn an_interrupted_source_is_read_again() {
-    struct Nervous<'a>(Trickle<'a>, bool);
-    impl Read for Nervous<'_> {
-        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-            self.1 = !self.1;
-            match self.1 {
-                true => Err(io::ErrorKind::Interrupted.into()),
-                false => self.0.read(buffer),
-            }
-        }
-    }
     for flavour in flavours() {
         let bytes = recording(flavour, 3);
-        let opened = Reader::from_stream(Nervous(Trickle(&bytes, 5), false));
+        let opened = Reader::from_stream(Reluctant::new(&bytes[..]));
         let outcome = Outcome::of_opened(opened, Order::Time);
         assert_eq!((outcome.records.len(), outcome.kind()), (12, None));
     }

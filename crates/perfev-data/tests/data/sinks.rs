@@ -5,7 +5,7 @@ use std::io::{self, Cursor, Seek, SeekFrom, Write};
 
 use perfev_data::record::CpuMode;
 use perfev_data::{BuildId, Error, ErrorKind, Mode, Order, Reader, Writer};
-use perfev_testkit::Need;
+use perfev_testkit::{Need, Reluctant};
 
 use crate::support::{
     Outcome, begin, flavours, metadata, perf_script, recording, round, write_all,
@@ -143,29 +143,10 @@ fn a_recording_may_begin_anywhere_in_its_file() {
 
 #[test]
 fn short_and_interrupted_writes_change_nothing() {
-    struct Nervous(Cursor<Vec<u8>>, bool);
-    impl Write for Nervous {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.1 = !self.1;
-            match self.1 {
-                true => Err(io::ErrorKind::Interrupted.into()),
-                false => self.0.write(&bytes[..bytes.len().min(7)]),
-            }
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    impl Seek for Nervous {
-        fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-            self.0.seek(to)
-        }
-    }
     for flavour in flavours() {
-        let mut sink = Nervous(Cursor::default(), false);
-        record(flavour, &mut sink).unwrap();
-        assert!(sink.0.into_inner() == recording(flavour, 3), "{flavour:?}");
+        let mut sink = Cursor::<Vec<u8>>::default();
+        record(flavour, &mut Reluctant::new(&mut sink)).unwrap();
+        assert!(sink.into_inner() == recording(flavour, 3), "{flavour:?}");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use perfev_profile::{Options, Profile, View};
+use perfev_testkit::Reluctant;
 
 use crate::support::{PID, folded, function as f, with_functions};
 
@@ -60,25 +61,11 @@ fn exported(export: Export, view: &View<'_>) -> Vec<u8> {
 
 #[test]
 fn short_and_interrupted_writes_change_nothing() {
-    struct Nervous(Vec<u8>, bool);
-    impl Write for Nervous {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.1 = !self.1;
-            match self.1 {
-                true => Err(io::ErrorKind::Interrupted.into()),
-                false => self.0.write(&bytes[..bytes.len().min(3)]),
-            }
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
     let profile = profile(Options::new());
     for &export in EXPORTS {
-        let mut out = Nervous(Vec::new(), false);
-        export(&profile.view(0), &mut out).unwrap();
-        assert_eq!(out.0, exported(export, &profile.view(0)));
+        let mut out = Vec::new();
+        export(&profile.view(0), &mut Reluctant::new(&mut out)).unwrap();
+        assert_eq!(out, exported(export, &profile.view(0)));
     }
 }
 
