@@ -180,6 +180,20 @@ impl<'a> Area<'a> {
         (to.wrapping_sub(from) as u32 as usize).min(self.size)
     }
 
+    /// Hints that `position` will be read soon. Only x86-64, where the gain is measured, acts on it.
+    #[inline]
+    pub(crate) fn prefetch(self, position: u64) {
+        let address = self.at(position);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has the instruction, which neither faults nor changes memory.
+        unsafe {
+            use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+            _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+
     /// The bytes from `from` up to `to`: those before the end of the area, and those after it.
     ///
     /// # Safety

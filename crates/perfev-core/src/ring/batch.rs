@@ -136,6 +136,9 @@ impl<'b> Records<'b> {
         while self.bytes.is_empty() {
             if self.after_wrap.is_empty() {
                 let ring = self.rings.next()?;
+                if let Some(following) = self.rings.as_slice().first() {
+                    following.prefetch();
+                }
                 // SAFETY: the kernel published everything below `head`, and writes nothing between
                 // its tail and there, since `Descriptor::open` refuses samples that would overrun
                 // their place. Its tail is not past `position`, and moves only through `&mut Ring`,

@@ -20,6 +20,10 @@ use crate::{Attr, Descriptor, OpenError, OpenStep, RingSize, Scope, page_size};
 /// A record's size is a `u16`.
 const MAX_RECORD: usize = 1 << 16;
 
+/// After this many bytes in a row, the CPU fetches ahead by itself.
+const PREFETCHED: usize = 4096;
+const CACHE_LINE: usize = 64;
+
 /// An event with a ring that the kernel never overwrites: when it is full, new records are lost.
 ///
 /// A ring is mapped as its event opens, and cannot be made from a descriptor. An event's first
@@ -140,6 +144,15 @@ impl Ring {
         // `perf_output_put_handle`: the records below the head are visible.
         // SAFETY: a ring's mapping is writable and begins with the control page.
         unsafe { self.map.word(Word::DATA_HEAD) }.load(Ordering::Acquire)
+    }
+
+    /// Starts fetching the batch's first records: the CPU cannot foresee a jump to another ring.
+    fn prefetch(&self) {
+        let area = self.map.area(self.size.bytes());
+        let unread = area.distance(self.position, self.head);
+        for offset in (0..unread.min(PREFETCHED)).step_by(CACHE_LINE) {
+            area.prefetch(self.position.wrapping_add(offset as u64));
+        }
     }
 
     /// Gives the records yielded so far back to the kernel. `&mut` shows that none is borrowed.
