@@ -23,7 +23,7 @@ impl<T> Reluctant<T> {
         self.was_interrupted = !self.was_interrupted;
         match self.was_interrupted {
             true => Err(io::ErrorKind::Interrupted.into()),
-            false => Ok(wanted.min(5)),
+            false => Ok(wanted.min(3)),
         }
     }
 }
