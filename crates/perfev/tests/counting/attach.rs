@@ -176,7 +176,7 @@ fn churn_that_never_ends_is_reported_and_counts_none_twice() {
         // An attach is complete if it happens to fall between two births.
         let is_flagged =
             |counter: &perfev::Counter| counter.caveats().contains(&Caveat::ThreadsMayBeMissing);
-        let mut counter = (0..200)
+        let mut counter = (0..20)
             .map(|_| own_faults().build().unwrap())
             .find(is_flagged)
             .unwrap();
