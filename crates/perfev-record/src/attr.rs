@@ -1,7 +1,5 @@
 //! An event's attr, as it was stored.
 
-use core::mem::offset_of;
-
 use perfev_sys::bits::{self, ByteOrder};
 use perfev_sys::perf_event_attr;
 
@@ -14,43 +12,55 @@ use crate::{AttrFlag, Endian, ParseError, ReadFormat, SampleBranchFlag, SampleFl
 const PUBLISHED_SIZES: [usize; 11] = [64, 72, 80, 96, 104, 112, 120, 128, 136, 144, 176];
 const SMALLEST: usize = PUBLISHED_SIZES[0];
 
-/// The offset of each field.
-pub(crate) mod at {
-    pub(crate) const TYPE: usize = 0;
-    pub(crate) const SIZE: usize = 4;
-    pub(crate) const CONFIG: usize = 8;
-    pub(crate) const PERIOD: usize = 16;
-    pub(crate) const SAMPLE_TYPE: usize = 24;
-    pub(crate) const READ_FORMAT: usize = 32;
-    pub(crate) const FLAGS: usize = 40;
-    pub(crate) const WAKEUP: usize = 48;
-    pub(crate) const BP_TYPE: usize = 52;
-    pub(crate) const CONFIG1: usize = 56;
-    pub(crate) const CONFIG2: usize = 64;
-    pub(crate) const BRANCH_SAMPLE_TYPE: usize = 72;
-    pub(crate) const REGS_USER: usize = 80;
-    pub(crate) const STACK_USER: usize = 88;
-    pub(crate) const CLOCKID: usize = 92;
-    pub(crate) const REGS_INTR: usize = 96;
-    pub(crate) const AUX_WATERMARK: usize = 104;
-    pub(crate) const MAX_STACK: usize = 108;
-    pub(crate) const AUX_SAMPLE_SIZE: usize = 112;
-    pub(crate) const AUX_ACTION: usize = 116;
-    pub(crate) const SIG_DATA: usize = 120;
-    pub(crate) const CONFIG3: usize = 128;
-    pub(crate) const CONFIG4: usize = 136;
-    pub(crate) const SIMD_ENABLED: usize = 144;
-    pub(crate) const SIMD_PRED_QWORDS: usize = 146;
-    pub(crate) const SIMD_VEC_QWORDS: usize = 148;
-    pub(crate) const SIMD_PRED_INTR: usize = 152;
-    pub(crate) const SIMD_PRED_USER: usize = 156;
-    pub(crate) const SIMD_VEC_INTR: usize = 160;
-    pub(crate) const SIMD_VEC_USER: usize = 168;
+macro_rules! fields {
+    ($($name:ident = $field:ident,)*) => {
+        /// The offset of each field.
+        pub(crate) mod at {
+            $(pub(crate) const $name: usize = core::mem::offset_of!(super::perf_event_attr, $field);)*
+        }
+
+        /// The offset and the width of each field that is not reserved.
+        #[cfg(feature = "alloc")]
+        pub(crate) const FIELDS: &[(usize, usize)] =
+            &[$((at::$name, size_of_val(&perf_event_attr::ZEROED.$field)),)*];
+    };
+}
+
+fields! {
+    TYPE = type_,
+    SIZE = size,
+    CONFIG = config,
+    PERIOD = sample_period,
+    SAMPLE_TYPE = sample_type,
+    READ_FORMAT = read_format,
+    FLAGS = flags,
+    WAKEUP = wakeup_events,
+    BP_TYPE = bp_type,
+    CONFIG1 = bp_addr,
+    CONFIG2 = bp_len,
+    BRANCH_SAMPLE_TYPE = branch_sample_type,
+    REGS_USER = sample_regs_user,
+    STACK_USER = sample_stack_user,
+    CLOCKID = clockid,
+    REGS_INTR = sample_regs_intr,
+    AUX_WATERMARK = aux_watermark,
+    MAX_STACK = sample_max_stack,
+    AUX_SAMPLE_SIZE = aux_sample_size,
+    AUX_ACTION = aux_action,
+    SIG_DATA = sig_data,
+    CONFIG3 = config3,
+    CONFIG4 = config4,
+    SIMD_ENABLED = sample_simd_regs_enabled,
+    SIMD_PRED_QWORDS = sample_simd_pred_reg_qwords,
+    SIMD_VEC_QWORDS = sample_simd_vec_reg_qwords,
+    SIMD_PRED_INTR = sample_simd_pred_reg_intr,
+    SIMD_PRED_USER = sample_simd_pred_reg_user,
+    SIMD_VEC_INTR = sample_simd_vec_reg_intr,
+    SIMD_VEC_USER = sample_simd_vec_reg_user,
 }
 
 const _: () = assert!(
-    size_of::<perf_event_attr>() == PUBLISHED_SIZES[PUBLISHED_SIZES.len() - 1]
-        && offset_of!(perf_event_attr, config4) == at::CONFIG4,
+    size_of::<perf_event_attr>() == PUBLISHED_SIZES[PUBLISHED_SIZES.len() - 1],
     "the attr has grown: add its new fields here"
 );
 

@@ -67,14 +67,17 @@ mod describe;
 pub mod encode;
 mod endian;
 mod error;
+mod event_type;
 mod flags;
 mod layout;
 #[cfg(feature = "alloc")]
 mod layouts;
+mod maps;
 #[cfg(feature = "alloc")]
 pub mod order;
 #[cfg(feature = "bytes")]
 mod owned;
+mod printable;
 mod raw;
 mod read;
 mod record;
@@ -91,12 +94,15 @@ pub use attr::AttrView;
 pub use encode::error::EncodeError;
 pub use endian::Endian;
 pub use error::{ParseError, ParseErrorKind};
+pub use event_type::EventType;
 pub use flags::{AttrFlag, ReadFormat, SampleBranchFlag, SampleFlag};
 pub use layout::Layout;
 #[cfg(feature = "alloc")]
 pub use layouts::Layouts;
+pub use maps::MapsLine;
 #[cfg(feature = "bytes")]
 pub use owned::OwnedRecord;
+pub use printable::Printable;
 pub use raw::{CpuMode, RawRecord, RawRecords, RecordKind};
 pub use read::{ReadValue, ReadValues};
 pub use record::Record;

@@ -3,10 +3,12 @@
 use core::fmt::{self, Write};
 use core::ops::Deref;
 
+use crate::Printable;
+
 /// A thread name, path or symbol: any bytes but NUL.
 ///
-/// A process chooses its own name, so `Display` writes control characters and invalid UTF-8 as
-/// escapes such as `\x1b`; the result is safe on a terminal.
+/// A process chooses its own name, so `Display` writes invalid UTF-8, and the characters that
+/// [`Printable::escapes`] names, as escapes such as `\x1b`; the result is safe on a terminal.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Text<'a>(&'a [u8]);
 
@@ -82,8 +84,8 @@ impl PartialEq<&str> for Text<'_> {
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.to_str() {
-            Some(text) if !text.contains(char::is_control) => f.pad(text),
-            _ => self.write(f, char::is_control),
+            Some(text) if !text.contains(Printable::escapes) => f.pad(text),
+            _ => self.write(f, Printable::escapes),
         }
     }
 }
@@ -91,7 +93,7 @@ impl fmt::Display for Text<'_> {
 impl fmt::Debug for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_char('"')?;
-        self.write(f, |c| c.is_control() || c == '"' || c == '\\')?;
+        self.write(f, |c| Printable::escapes(c) || c == '"' || c == '\\')?;
         f.write_char('"')
     }
 }

@@ -2,10 +2,10 @@
 
 use alloc::vec::Vec;
 
-use perfev_sys::bits;
+use perfev_sys::{bits, perf_event_attr};
 
 use super::{EncodeError, Problem};
-use crate::attr::at;
+use crate::attr::{FIELDS, at};
 use crate::cursor::Wire;
 use crate::{
     AttrFlag, AttrView, Endian, Layout, ParseError, ReadFormat, SampleBranchFlag, SampleFlag,
@@ -13,11 +13,6 @@ use crate::{
 
 /// The largest attr that perf 6.1 accepts in a file.
 const BUILT_SIZE: usize = 128;
-
-/// The width in bytes of each field, in order.
-const FIELD_WIDTHS: &[usize] = &[
-    4, 4, 8, 8, 8, 8, 8, 4, 4, 8, 8, 8, 8, 4, 4, 8, 4, 2, 2, 4, 4, 8, 8, 8, 2, 2, 2, 2, 4, 4, 8, 8,
-];
 
 /// Makes the attr of an event that no kernel opened, for tests and converters.
 #[derive(Clone, Debug)]
@@ -136,7 +131,7 @@ impl AttrView<'_> {
                 needed,
             }));
         }
-        if endian != self.endian() && needed as usize > FIELD_WIDTHS.iter().sum() {
+        if endian != self.endian() && needed as usize > size_of::<perf_event_attr>() {
             return Err(EncodeError(Problem::AttrTooNew));
         }
         let start = out.len();
@@ -154,8 +149,7 @@ impl AttrView<'_> {
 /// Turns an attr stored in the order `from` into the other.
 fn swap(attr: &mut [u8], from: Endian) {
     let to = from.swapped();
-    let mut start = 0;
-    for width in FIELD_WIDTHS {
+    for &(start, width) in FIELDS {
         let Some(field) = attr.get_mut(start..start + width) else {
             return;
         };
@@ -168,6 +162,5 @@ fn swap(attr: &mut [u8], from: Endian) {
             at::AUX_ACTION => field.copy_from_slice(&to.u32_bytes(old.u32(0).reverse_bits())),
             _ => field.reverse(),
         }
-        start += width;
     }
 }

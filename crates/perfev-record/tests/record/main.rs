@@ -5,6 +5,7 @@ mod constants;
 mod encoder;
 mod framing;
 mod layouts;
+mod maps;
 mod output;
 mod round_trip;
 mod samples;

@@ -1,6 +1,6 @@
 //! The serialised form, which must not change, and the text forms.
 
-use perfev_record::{Endian, RawRecord, Record, Text};
+use perfev_record::{Endian, Printable, RawRecord, Record, Text};
 use serde_json::json;
 use serde_test::{Configure, Token, assert_ser_tokens};
 
@@ -70,6 +70,30 @@ fn a_hostile_name_stays_text_in_every_form() {
     );
     assert_eq!(Text::new("é\u{9b}".as_bytes()).to_string(), "é\\u{9b}");
     assert_eq!(format!("{:>4}|", Text::new(b"sh\0junk")), "  sh|");
+}
+
+#[test]
+fn direction_marks_and_line_separators_are_escaped_in_every_form() {
+    for c in "\u{202e}\u{2066}\u{61c}\u{200f}\u{2028}\u{200b}\u{85}\u{ffff}".chars() {
+        let (name, shown) = (format!("é{c}"), format!("é\\u{{{:x}}}", u32::from(c)));
+        let text = Text::new(name.as_bytes());
+        assert_eq!(text.to_string(), shown);
+        assert_eq!(format!("{text:?}"), format!("\"{shown}\""));
+        assert_eq!(Printable::new(&name).to_string(), shown);
+        assert_eq!(Printable::new(&name).to_cow(), shown);
+        assert_eq!(json!(text), name);
+    }
+    let plain = "naïve <a>\\\"b\" 名前 שם";
+    assert_eq!(Printable::new(plain).to_string(), plain);
+}
+
+#[test]
+fn escaped_text_is_padded_and_cut_as_a_string_is() {
+    let (name, shown) = (Printable::new("é\n"), r"é\n");
+    assert_eq!(
+        format!("{name:6}|{name:>6}|{name:*^6}|{name:.2}|{name:1}"),
+        format!("{shown:6}|{shown:>6}|{shown:*^6}|{shown:.2}|{shown:1}")
+    );
 }
 
 #[test]

@@ -41,6 +41,7 @@ const _: &[fn()] = &[
         Inode,
         Namespace,
     )>,
+    plain::<(EventType, MapsLine<'_>, Printable<'_>)>,
     plain::<(Weight, DataSource, Transaction)>,
     plain::<(
         ParseError,
