@@ -1,9 +1,12 @@
 use std::ffi::{CStr, CString};
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 use std::{fmt, io, slice};
 
 use perfev_sys::bits::{attr, aux_action};
 use perfev_sys::perf_event_attr;
+
+use crate::probe::StandIn;
 
 const SIZE: usize = size_of::<perf_event_attr>();
 
@@ -24,6 +27,7 @@ const SIZE: usize = size_of::<perf_event_attr>();
 pub struct Attr {
     raw: perf_event_attr,
     probe: Option<CString>,
+    pub(crate) stand_in: Option<Arc<StandIn>>,
 }
 
 impl Attr {
@@ -90,7 +94,10 @@ impl Attr {
     /// A copy for one system call, valid while `self` is borrowed.
     pub(crate) fn for_kernel(&self) -> perf_event_attr {
         let mut raw = self.raw;
-        if let Some(probe) = &self.probe {
+        if let Some(tracepoint) = self.stand_in() {
+            (raw.type_, raw.config) = (perfev_sys::PERF_TYPE_TRACEPOINT, tracepoint.id());
+            (raw.bp_addr, raw.bp_len) = (0, 0);
+        } else if let Some(probe) = &self.probe {
             raw.bp_addr = probe.as_ptr().expose_provenance() as u64;
         }
         raw
@@ -230,7 +237,11 @@ flags! {
 impl From<perf_event_attr> for Attr {
     fn from(mut raw: perf_event_attr) -> Self {
         raw.size = SIZE as u32;
-        Self { raw, probe: None }
+        Self {
+            raw,
+            probe: None,
+            stand_in: None,
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::{io, ptr};
 
 use perfev_sys::{PERF_IOC_FLAG_GROUP, ioctl, perf_event_attr};
 
-use crate::{Attr, OpenError, OpenStep, Scope, os, sample_size};
+use crate::probe::InUse;
+use crate::{Attr, OpenError, OpenStep, Scope, inherit, os, sample_size};
 
 /// Which events an ioctl acts on. Inherited copies are always included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,8 +43,8 @@ pub enum Reach {
 /// }
 /// ```
 ///
-/// It cannot be made from one, since on another kind of file the same ioctl numbers could write
-/// anywhere:
+/// Safe code cannot make it from one, since on another kind of file the same ioctl numbers could
+/// write anywhere. For that there is the unsafe `from_owned_fd`.
 ///
 /// ```compile_fail,E0277
 /// fn convert(fd: std::os::fd::OwnedFd) -> perfev_core::Descriptor {
@@ -60,6 +61,8 @@ pub struct Descriptor {
     pub(crate) fd: os::Fd,
     /// Whether a [`UserPage`](crate::UserPage) reads its control page.
     pub(crate) has_user_page: bool,
+    /// After `fd`, since the kernel removes no probe that has an open event.
+    _probe: Option<InUse>,
 }
 
 impl Descriptor {
@@ -74,7 +77,15 @@ impl Descriptor {
     /// ring: those with `STACK_USER` and a size of 0, and those that could exceed 64 KiB. That takes
     /// thousands of frames, or a very large `sample_stack_user` beside `REGS_INTR` or `AUX`. If only
     /// the system's default for `sample_max_stack` is too deep, the event gets the depth that fits.
+    ///
+    /// So is `inherit` where it would make the target's `fork` fail: on a probe that is not
+    /// [defined](Attr::define_probe), and on an event whose PMU demands a privilege that the target
+    /// lacks, such as a breakpoint in the kernel or Intel's `any`. A target that gives up its
+    /// privilege later cannot be foreseen: watch that one without `inherit`.
     pub fn open(attr: &Attr, scope: Scope<'_>, leader: Option<&Self>) -> Result<Self, OpenError> {
+        inherit::check(attr, scope).map_err(|why| OpenError::invalid(OpenStep::Open, why))?;
+        let probe =
+            InUse::of(attr, scope).map_err(|cause| OpenError::new(OpenStep::Open, cause))?;
         let mut raw = attr.for_kernel();
         let max_stack = sample_size::checked_max_stack(attr, os::default_max_stack);
         raw.sample_max_stack = max_stack.unwrap_or(raw.sample_max_stack);
@@ -85,13 +96,32 @@ impl Descriptor {
         })?;
         // The kernel's own refusals come first. Without a ring, the event has written nothing.
         max_stack.map_err(|why| OpenError::invalid(OpenStep::Open, why))?;
-        Ok(Self::own(fd))
+        Ok(Self {
+            _probe: probe,
+            ..Self::own(fd)
+        })
+    }
+
+    /// Takes over an event that other code opened, such as libbpf or aya. To share the event with
+    /// that code, pass a duplicate from `as_fd().try_clone_to_owned()`, which is also how to give
+    /// it one of perfev's.
+    ///
+    /// # Safety
+    ///
+    /// `fd` comes from `perf_event_open`, and is not the event of a [`UserPage`](crate::UserPage).
+    /// If its records are to reach a [`Ring`](crate::Ring), [`open`](Self::open) would have
+    /// accepted the size of its samples.
+    #[cfg(unix)]
+    #[must_use]
+    pub unsafe fn from_owned_fd(fd: OwnedFd) -> Self {
+        Self::own(fd)
     }
 
     pub(crate) fn own(fd: os::Fd) -> Self {
         Self {
             fd,
             has_user_page: false,
+            _probe: None,
         }
     }
 

@@ -19,7 +19,7 @@
 //! ```
 //!
 //! This crate sends what you set and returns the kernel's errno. It knows nothing of record
-//! bodies, sysfs or event names: `perfev-record` decodes the first, and `perfev` handles the rest.
+//! bodies or event names: `perfev-record` decodes the first, and `perfev` handles the second.
 //! Outside Linux and Android it compiles, and opening fails with
 //! [`Unsupported`](std::io::ErrorKind::Unsupported).
 //!
@@ -35,14 +35,19 @@
 //! which needs privileges, rewrites the code at its offset and increments the memory at its
 //! `ref_ctr_offset`, whether or not an instruction or a counter is there. An event with `sigtrap`
 //! ends a target that has no handler for `SIGTRAP`.
+//!
+//! An inherited event is made afresh in each task that forks, and if that fails, so does the
+//! `fork` or `pthread_create`. [`Descriptor::open`] refuses the attrs that would do this.
 
 mod attr;
 mod error;
 mod fd;
+mod inherit;
 mod map;
 mod os;
 mod overwrite;
 mod poll;
+mod probe;
 mod ring;
 mod sample_size;
 mod scope;

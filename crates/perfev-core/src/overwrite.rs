@@ -32,8 +32,9 @@ const LOST_RECORD: usize = 72;
 /// ```
 #[derive(Debug)]
 pub struct OverwriteRing {
-    descriptor: Arc<Descriptor>,
     map: Mapping,
+    /// After the mapping, which keeps the event open, and with it a defined probe in use.
+    descriptor: Arc<Descriptor>,
     size: RingSize,
 }
 

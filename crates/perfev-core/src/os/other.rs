@@ -111,3 +111,28 @@ pub(crate) fn is_awake(_: u32) -> bool {
 }
 
 pub(crate) fn kill(_: u32) {}
+
+pub(crate) fn is_pmu(_: u32, _: &str) -> bool {
+    false
+}
+
+pub(crate) fn capabilities(_: u32) -> Option<u64> {
+    None
+}
+
+pub(crate) fn paranoid_level() -> i32 {
+    2
+}
+
+#[derive(Debug)]
+pub(crate) enum Definition {}
+
+impl Definition {
+    pub(crate) fn new(_: crate::probe::Site<'_>, _: bool) -> io::Result<Self> {
+        unsupported()
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        match *self {}
+    }
+}

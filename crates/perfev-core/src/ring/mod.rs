@@ -26,9 +26,9 @@ const CACHE_LINE: usize = 64;
 
 /// An event with a ring that the kernel never overwrites: when it is full, new records are lost.
 ///
-/// A ring is mapped as its event opens, and cannot be made from a descriptor. An event's first
-/// mapping decides whether the kernel respects the tail, and two readers would share one tail;
-/// either would let the kernel write under a borrowed record.
+/// A ring is mapped as its event opens, and only [unsafely](Self::from_descriptor) later. An
+/// event's first mapping decides whether the kernel respects the tail, and two readers would share
+/// one tail; either would let the kernel write under a borrowed record.
 ///
 /// ```
 /// use perfev_core::{Attr, Reach, Ring, RingSize, Scope, sys};
@@ -48,10 +48,11 @@ const CACHE_LINE: usize = 64;
 /// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct Ring {
-    descriptor: Arc<Descriptor>,
     map: Mapping,
     size: RingSize,
     aux: Option<AuxArea>,
+    /// After the mappings, which keep the event open, and with it a defined probe in use.
+    descriptor: Arc<Descriptor>,
     /// The head when the last batch began.
     head: u64,
     /// The end of the last record yielded. The kernel's tail is never past it.
@@ -82,13 +83,41 @@ impl Ring {
             ));
         }
         let descriptor = Descriptor::open(attr, scope, leader)?;
+        // SAFETY: the event is new and writes forwards, and opening checked its samples' size.
+        unsafe { Self::from_descriptor(descriptor, size) }
+    }
+
+    /// Maps the ring of an event that is open already, such as one of libbpf's or aya's.
+    ///
+    /// If that code has mapped the ring, `size` must be the same. Reading goes on from its tail.
+    ///
+    /// # Safety
+    ///
+    /// - The event was opened without `write_backward`, and [`Descriptor::open`] would have
+    ///   accepted the size of its samples and of those of any event that is sent to its ring.
+    /// - If the ring is mapped already, its first mapping was writable.
+    /// - While the `Ring` lives, nothing else writes to the ring or to its control page, as
+    ///   another reader does when it moves the tail. That includes other processes.
+    ///
+    /// # Errors
+    ///
+    /// `EINVAL` from [`OpenStep::Map`] if the size differs, and `EPERM` at the locked-memory limit.
+    pub unsafe fn from_descriptor(
+        descriptor: Descriptor,
+        size: RingSize,
+    ) -> Result<Self, OpenError> {
         let map = Mapping::new(
             &descriptor,
             0,
             page_size() + size.bytes(),
             Access::ReadWrite,
         )?;
-        Ok(Self::new(descriptor, map, size))
+        let tail = map.peek(Word::DATA_TAIL);
+        Ok(Self {
+            head: tail,
+            position: tail,
+            ..Self::new(descriptor, map, size)
+        })
     }
 
     /// `map` is writable, and holds the control page and then `size` bytes.

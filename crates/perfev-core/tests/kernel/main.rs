@@ -6,6 +6,7 @@
 
 mod bpf_program;
 mod children;
+mod inheriting;
 mod ioctls;
 mod poller;
 mod rings;

@@ -207,3 +207,21 @@ fn no_other_event_can_share_a_user_page() {
     let error = open(&faults()).set_output(Some(&owner)).unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::InvalidInput);
 }
+
+#[test]
+fn a_ring_that_other_code_has_read_goes_on_from_its_tail() {
+    require!(PerfEvents);
+    let mut theirs = ring(&faults(), 4);
+    touch(theirs.descriptor(), 10);
+    drain(&mut theirs);
+    let pages = touch(theirs.descriptor(), 5);
+    let adopt = |pages| {
+        let fd = theirs.descriptor().as_fd().try_clone_to_owned().unwrap();
+        // SAFETY: it is a forward ring with a writable mapping, whose first reader reads no more.
+        unsafe { Ring::from_descriptor(Descriptor::from_owned_fd(fd), size(pages)) }
+    };
+    assert_eq!(adopt(8).unwrap_err().raw_os_error(), Some(libc::EINVAL));
+    let records = drain(&mut adopt(4).unwrap());
+    assert_eq!(page_numbers(&pages, &records), [0, 1, 2, 3, 4]);
+    assert!(records.len() < 15, "{}", records.len());
+}

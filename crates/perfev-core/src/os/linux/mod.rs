@@ -1,15 +1,19 @@
 mod gate;
+mod privilege;
+mod tracefs;
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_ulong, c_void};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 pub(crate) use gate::{Gate, is_awake, kill};
 use memmap2::MmapOptions;
 use perfev_sys::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
+pub(crate) use privilege::{capabilities, paranoid_level};
+pub(crate) use tracefs::Definition;
 
 use super::Access;
 use crate::poll::Readiness;
@@ -104,6 +108,28 @@ pub(crate) fn page_size() -> usize {
 pub(crate) fn default_max_stack() -> Option<u32> {
     let text = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack").ok()?;
     text.trim().parse().ok()
+}
+
+/// Whether the PMU of this type is called `name`, with or without a number. Each type is looked up once.
+pub(crate) fn is_pmu(event_type: u32, name: &str) -> bool {
+    // A module's PMU may give its number to another, but those asked about are seldom modules.
+    static NAMES: Mutex<Vec<(u32, String)>> = Mutex::new(Vec::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    if !names.iter().any(|(known, _)| *known == event_type) {
+        let pmus = fs::read_dir("/sys/bus/event_source/devices").into_iter();
+        *names = Vec::from_iter(pmus.flatten().flatten().filter_map(|pmu| {
+            let number = fs::read_to_string(pmu.path().join("type")).ok()?;
+            Some((
+                number.trim().parse().ok()?,
+                pmu.file_name().into_string().ok()?,
+            ))
+        }));
+    }
+    let is_named =
+        |found: &str| found.trim_end_matches(|c: char| c == '_' || c.is_numeric()) == name;
+    names
+        .iter()
+        .any(|(known, found)| *known == event_type && is_named(found))
 }
 
 /// Remembered, since asking would add several percent to opening a counter.
