@@ -8,6 +8,7 @@ mod dump;
 mod events;
 mod exit;
 mod list;
+mod lists;
 mod modes;
 mod progress;
 mod record;

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use clap::builder::styling::{AnsiColor, Style};
+use perfev::record::Printable;
 
 use crate::progress;
 
@@ -39,23 +40,7 @@ impl Colour {
 
 /// Spells out control characters, and those that break the line or reorder the text around them.
 pub fn escape(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| {
-        c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
-            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_unsafe(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped.into()
+    Printable::new(text).to_cow()
 }
 
 pub fn error(message: impl Display) {
@@ -78,18 +63,4 @@ fn say(style: Style, label: &str, message: impl Display) {
     let lines: Vec<_> = message.split('\n').map(escape).collect();
     let text = format!("{label} {}\n", lines.join("\n"));
     let _ = io::stderr().write_all(text.as_bytes());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_characters_that_act_on_the_terminal_are_escaped() {
-        assert_eq!(escape("naïve <a>\\\"b\""), "naïve <a>\\\"b\"");
-        assert_eq!(
-            escape("\x1b[2J\n\u{9b}\u{202e}\u{200f}\u{2028}"),
-            r"\u{1b}[2J\n\u{9b}\u{202e}\u{200f}\u{2028}"
-        );
-    }
 }

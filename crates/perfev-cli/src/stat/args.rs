@@ -6,6 +6,8 @@ use anyhow::Result;
 use clap::{ArgAction, ValueHint, value_parser};
 use perfev::events::EventList;
 
+use super::terms;
+use crate::lists::Names;
 use crate::workload::TargetArgs;
 use crate::{events, exit};
 
@@ -72,9 +74,9 @@ pub struct Args {
     pub per_thread: bool,
 
     /// Count every event in each of these cgroups; -G pairs them with the events in order
-    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    #[arg(long, value_name = "NAME,...")]
     #[arg(conflicts_with_all = ["cgroups", "pids", "tids"])]
-    for_each_cgroup: Vec<String>,
+    for_each_cgroup: Vec<Names>,
 
     /// Print perf's CSV columns, separated by SEP
     #[arg(
@@ -128,6 +130,14 @@ pub struct Assignment {
     pub events: EventList,
 }
 
+impl Assignment {
+    /// Whether every event follows the threads and children of its target.
+    pub fn is_inherited(&self) -> bool {
+        let mut builders = self.events.entries().filter_map(|entry| entry.builder());
+        builders.all(|builder| builder.attr().inherit())
+    }
+}
+
 impl Args {
     /// Refuses flags that make no sense on the target, and completes it.
     pub fn checked(&self) -> Result<Self> {
@@ -149,11 +159,11 @@ impl Args {
 
     pub fn assignments(&self) -> Result<Vec<Assignment>> {
         let events = self.event_list()?;
-        let whole = |cgroup: Option<&String>| Assignment {
-            cgroup: cgroup.cloned(),
+        let whole = |cgroup: Option<&&str>| Assignment {
+            cgroup: cgroup.map(|&name| name.to_owned()),
             events: events.clone(),
         };
-        match &self.target.cgroups[..] {
+        match &self.target.cgroup_names()[..] {
             cgroups @ ([] | [_]) => Ok(vec![whole(cgroups.first())]),
             cgroups if self.for_each_cgroup.is_empty() => pair(&events, cgroups),
             cgroups => {
@@ -179,15 +189,13 @@ impl Args {
         }
         lists.extend(DETAILED_EVENTS.iter().take(self.detailed.into()));
         let mut events = events::parse(&lists)?;
-        for builder in events.entries_mut().filter_map(|entry| entry.builder_mut()) {
-            self.target.set_inherit(builder);
-        }
+        terms::settle(&mut events, &self.target)?;
         Ok(events)
     }
 }
 
 /// As in perf, the first cgroup belongs to the first event, and so on.
-fn pair(events: &EventList, cgroups: &[String]) -> Result<Vec<Assignment>> {
+fn pair(events: &EventList, cgroups: &[&str]) -> Result<Vec<Assignment>> {
     if events.len() != cgroups.len() {
         return Err(exit::usage(format_args!(
             "-G takes one cgroup, or one for each event, but got {} for {}; \
@@ -206,7 +214,7 @@ fn pair(events: &EventList, cgroups: &[String]) -> Result<Vec<Assignment>> {
                 "the events of a group need the same cgroup in -G",
             ));
         };
-        let cgroup = Some(cgroup.clone());
+        let cgroup = Some((*cgroup).to_owned());
         let index = assignments.iter().position(|known| known.cgroup == cgroup);
         let index = index.unwrap_or_else(|| {
             let events = EventList::new();

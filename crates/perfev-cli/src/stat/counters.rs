@@ -1,13 +1,12 @@
 //! The open counters of one run, and their counts by cgroup, CPU or thread.
 
 use std::collections::HashMap;
-use std::fs;
 
 use anyhow::Result;
 use perfev::{Caveat, CounterSet, Counts};
 
 use super::args::{Args, Assignment};
-use crate::workload::Workload;
+use crate::workload::{Workload, procfs};
 
 /// A part of the target that has rows of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -61,9 +60,9 @@ impl Counters {
         } else if args.per_thread {
             counters.split = Split::PerThread;
             for (tid, _) in counters.read()?[0].per_thread()? {
-                if let Ok(name) = fs::read(format!("/proc/{tid}/task/{tid}/comm")) {
-                    let name = String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(&name));
-                    counters.thread_names.insert(tid, name.into_owned());
+                if let Some(name) = procfs::read(Some(tid), "comm") {
+                    let name = name.strip_suffix('\n').unwrap_or(&name);
+                    counters.thread_names.insert(tid, name.to_owned());
                 }
             }
         }

@@ -150,10 +150,10 @@ fn subject(args: &Args) -> String {
         .cpus
         .as_ref()
         .map(|cpus| format!(" on CPU(s) {cpus}"));
-    let tasks = if !target.pids.is_empty() {
-        format!("process id '{}'", list(&target.pids))
-    } else if !target.tids.is_empty() {
-        format!("thread id '{}'", list(&target.tids))
+    let tasks = if !target.pids().is_empty() {
+        format!("process id '{}'", list(&target.pids()))
+    } else if !target.tids().is_empty() {
+        format!("thread id '{}'", list(&target.tids()))
     } else if target.is_cpu_wide() {
         "'system wide'".into()
     } else {

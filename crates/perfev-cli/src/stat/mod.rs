@@ -7,6 +7,7 @@ mod machine;
 mod output;
 mod prometheus;
 mod rows;
+mod terms;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -27,6 +28,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let args = &args.checked()?;
     let assignments = args.assignments()?;
     let mut output = Output::new(args);
+    for remark in assignments
+        .iter()
+        .flat_map(|each| terms::remarks(&each.events))
+    {
+        output.warn(remark);
+    }
     let code = match args.interval {
         Some(milliseconds) => {
             let interval = Duration::from_millis(milliseconds.into());
@@ -43,9 +50,10 @@ fn start(
     assignments: &[Assignment],
     output: &mut Output<'_>,
 ) -> Result<(Counters, Running)> {
-    let workload = match args.per_thread || args.per_cpu {
-        true => args.target.prepare()?,
-        false => args.target.prepare_for_totals()?,
+    let is_split = args.per_thread || args.per_cpu;
+    let workload = match !is_split && assignments.iter().all(Assignment::is_inherited) {
+        true => args.target.prepare_for_totals()?,
+        false => args.target.prepare()?,
     };
     let mut counters = Counters::open(args, assignments, &workload)?;
     output.prepare(&counters)?;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use perfev::{Caveat, Counts};
+use perfev::Counts;
 
 use super::args::Args;
 use super::counters::{Counters, Split};
@@ -24,7 +24,7 @@ pub struct Output<'a> {
     reasons: Reasons,
     /// Remarks that the table has yet to show.
     remarks: Vec<String>,
-    caveats_seen: Vec<Caveat>,
+    warnings_given: Vec<String>,
 }
 
 impl<'a> Output<'a> {
@@ -40,7 +40,7 @@ impl<'a> Output<'a> {
                 .then(|| LATER_THREADS.into())
                 .into_iter()
                 .collect(),
-            caveats_seen: Vec::new(),
+            warnings_given: Vec::new(),
         }
     }
 
@@ -65,26 +65,27 @@ impl<'a> Output<'a> {
             let (stream, colour) = self.open_stream()?;
             self.stream = Some((stream, Table::new(colour)));
         }
-        self.note_caveats(counters.caveats());
+        counters.caveats().for_each(|caveat| self.warn(caveat));
         Ok(())
     }
 
     /// Some caveats arise while counting, so each read comes here before it is printed.
     pub fn note_caveats_of(&mut self, totals: &[Counts]) {
-        self.note_caveats(totals.iter().flat_map(Counts::caveats).copied());
+        let caveats = totals.iter().flat_map(Counts::caveats);
+        caveats.for_each(|caveat| self.warn(caveat));
     }
 
-    fn note_caveats(&mut self, caveats: impl Iterator<Item = Caveat>) {
-        for caveat in caveats {
-            if self.caveats_seen.contains(&caveat) {
-                continue;
-            }
-            self.caveats_seen.push(caveat);
-            match self.is_machine_readable() {
-                true => terminal::warning(caveat),
-                false => self.remarks.push(format!("Warning: {caveat}")),
-            }
+    /// Says it once: below the table, or on stderr where the rows are for a program.
+    pub fn warn(&mut self, warning: impl ToString) {
+        let warning = warning.to_string();
+        if self.warnings_given.contains(&warning) {
+            return;
         }
+        match self.is_machine_readable() {
+            true => terminal::warning(&warning),
+            false => self.remarks.push(format!("Warning: {warning}")),
+        }
+        self.warnings_given.push(warning);
     }
 
     fn open_stream(&self) -> Result<(Box<dyn Write>, Colour)> {

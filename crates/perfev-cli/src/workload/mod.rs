@@ -2,7 +2,10 @@
 
 #[cfg_attr(not(unix), path = "os_other.rs")]
 mod os;
+pub mod procfs;
 mod running;
+#[cfg(unix)]
+mod signals;
 mod task;
 
 use std::ffi::OsString;
@@ -16,19 +19,20 @@ pub use running::Running;
 use task::Task;
 
 use crate::exit;
+use crate::lists::{Ids, Names};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
     /// Measure these running processes, with all their threads
-    #[arg(short, long = "pid", value_name = "PID,...", value_delimiter = ',')]
-    #[arg(value_parser = task_id(), conflicts_with_all = ["tids", "all_cpus", "cgroups"])]
-    pub pids: Vec<u32>,
+    #[arg(short, long = "pid", value_name = "PID,...")]
+    #[arg(conflicts_with_all = ["tids", "all_cpus", "cgroups"])]
+    pids: Vec<Ids>,
 
     /// Measure these running threads
-    #[arg(short, long = "tid", value_name = "TID,...", value_delimiter = ',')]
-    #[arg(value_parser = task_id(), conflicts_with_all = ["all_cpus", "cgroups"])]
-    pub tids: Vec<u32>,
+    #[arg(short, long = "tid", value_name = "TID,...")]
+    #[arg(conflicts_with_all = ["all_cpus", "cgroups"])]
+    tids: Vec<Ids>,
 
     /// Measure everything, on every CPU
     #[arg(short, long)]
@@ -39,13 +43,8 @@ pub struct TargetArgs {
     pub cpus: Option<CpuSet>,
 
     /// Measure a cgroup, given by its directory or its name under the cgroup mount
-    #[arg(
-        short = 'G',
-        long = "cgroup",
-        value_name = "NAME",
-        value_delimiter = ','
-    )]
-    pub cgroups: Vec<String>,
+    #[arg(short = 'G', long = "cgroup", value_name = "NAME")]
+    pub cgroups: Vec<Names>,
 
     /// Leave out the threads and processes that the target starts
     #[arg(long)]
@@ -56,11 +55,26 @@ pub struct TargetArgs {
     pub command: Vec<OsString>,
 }
 
-fn task_id() -> clap::builder::RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(1..=i64::from(i32::MAX))
+/// Whether the event's own term, `inherit` or `no-inherit`, has decided that, and how.
+pub fn chosen_inherit(builder: &Builder) -> Option<bool> {
+    let inherit = builder.attr().inherit();
+    // Only then does repeating the choice change nothing.
+    (builder.clone().inherit(inherit) == builder).then_some(inherit)
 }
 
 impl TargetArgs {
+    pub fn pids(&self) -> Vec<u32> {
+        Ids::all(&self.pids).collect()
+    }
+
+    pub fn tids(&self) -> Vec<u32> {
+        Ids::all(&self.tids).collect()
+    }
+
+    pub fn cgroup_names(&self) -> Vec<&str> {
+        Names::all(&self.cgroups).collect()
+    }
+
     /// Whether running processes or threads were named.
     pub fn is_attached(&self) -> bool {
         !self.pids.is_empty() || !self.tids.is_empty()
@@ -71,38 +85,54 @@ impl TargetArgs {
         !self.is_attached() && (self.all_cpus || self.cpus.is_some() || !self.cgroups.is_empty())
     }
 
-    /// Makes an event follow the target's later threads and children, or not.
+    /// Makes an event follow the target's later threads and children, or not. Its own term wins.
     pub fn set_inherit(&self, builder: &mut Builder) {
-        builder.inherit(!self.no_inherit);
+        builder.inherit(chosen_inherit(builder).unwrap_or(!self.no_inherit));
+    }
+
+    fn check(&self) -> Result<()> {
+        let is_id = |word: &OsString| {
+            word.to_str()
+                .is_some_and(|word| word.parse::<u32>().is_ok())
+        };
+        let mistake = if self.command.is_empty() && !self.is_attached() && !self.is_cpu_wide() {
+            "nothing to measure: give a command after `--`, or -p PID, or -a for every CPU"
+        } else if self.is_attached() && self.command.first().is_some_and(is_id) {
+            "a second id would be run as a command: quote the list, as in -p \"$(pidof NAME)\""
+        } else if self.pids().contains(&0) || self.tids().contains(&0) {
+            "no task has the id 0; -a measures every CPU"
+        } else if self.cpus.as_ref().is_some_and(CpuSet::is_empty) {
+            "the list of -C is empty"
+        } else {
+            return Ok(());
+        };
+        Err(exit::usage(mistake))
     }
 
     /// Forks the command, if any, and holds it. From here on, signals ask for an orderly end.
     pub fn prepare(&self) -> Result<Workload<'_>> {
-        if self.command.is_empty() && !self.is_attached() && !self.is_cpu_wide() {
-            return Err(exit::usage(
-                "nothing to measure: give a command after `--`, or -p PID, or -a for every CPU",
-            ));
-        }
+        self.check()?;
         let held = os::raise_descriptor_limit_after(|| self.to_command().map(HeldCommand::spawn));
-        let processes = self.pids.iter().map(|&pid| Task::process(pid));
-        let threads = self.tids.iter().map(|&tid| Task::thread(tid));
+        let processes = Ids::all(&self.pids).map(Task::process);
+        let threads = Ids::all(&self.tids).map(Task::thread);
         Ok(Workload {
             args: self,
             held: held.transpose()?,
             unstarted: None,
-            tasks: processes.chain(threads).collect(),
+            tasks: processes.chain(threads).collect::<Result<_>>()?,
             // After the fork, so that the command inherits the dispositions that we did.
             signals: os::Signals::catch()?,
         })
     }
 
-    /// Like [`prepare`](Self::prepare), for totals only. Holding a command takes a thread and a
-    /// fork, a fifth of `stat -- true`. So where it can, this leaves the command unstarted; events
-    /// then open on this thread, for the command to inherit and [enable](Workload::adapt) at exec.
+    /// Like [`prepare`](Self::prepare), for the totals of events that are all inherited. Holding a
+    /// command takes a thread and a fork, a fifth of `stat -- true`. So where it can, this leaves
+    /// the command unstarted; events then open on this thread, for the command to inherit and
+    /// [enable](Workload::adapt) at exec.
     pub fn prepare_for_totals(&self) -> Result<Workload<'_>> {
-        let is_plain = !self.is_attached() && !self.is_cpu_wide() && !self.no_inherit;
+        let is_plain = !self.is_attached() && !self.is_cpu_wide();
         match self.to_command() {
-            Some(command) if is_plain && os::can_spawn_after_catching() => {
+            Some(command) if is_plain && os::Signals::can_spawn_after_catching() => {
                 os::raise_descriptor_limit_after(|| ());
                 Ok(Workload {
                     args: self,
@@ -137,7 +167,7 @@ pub struct Workload<'a> {
 impl Workload<'_> {
     /// The target, for a command that takes at most one cgroup.
     pub fn target(&self) -> Result<Target> {
-        match &self.args.cgroups[..] {
+        match self.args.cgroup_names()[..] {
             [] => Ok(self.target_in(None)),
             [cgroup] => Ok(self.target_in(Some(cgroup))),
             _ => Err(exit::usage("-G takes one cgroup here; name their parent")),
@@ -149,8 +179,8 @@ impl Workload<'_> {
         let args = self.args;
         let target = match (cgroup, &self.held) {
             (Some(cgroup), _) => Target::cgroup(cgroup),
-            _ if !args.pids.is_empty() => Target::processes(args.pids.iter().copied()),
-            _ if !args.tids.is_empty() => Target::threads(args.tids.iter().copied()),
+            _ if !args.pids.is_empty() => Target::processes(args.pids()),
+            _ if !args.tids.is_empty() => Target::threads(args.tids()),
             _ if self.unstarted.is_some() => Target::this_thread(),
             (None, Some(held)) if !args.is_cpu_wide() => held.target(),
             _ => Target::system(),

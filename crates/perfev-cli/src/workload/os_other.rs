@@ -19,20 +19,38 @@ impl Signals {
         match *self {}
     }
 
+    pub fn can_spawn_after_catching() -> bool {
+        false
+    }
+
+    pub fn must_stop(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn may_command_be_saving(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn set_command(&self, _: Option<&Child>) {}
+
+    pub fn terminate_command(&self) {}
+
     pub fn sleep(&self, _: Option<Instant>) -> io::Result<()> {
         match *self {}
     }
-}
-
-pub fn can_spawn_after_catching() -> bool {
-    false
 }
 
 pub fn raise_descriptor_limit_after<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
-pub fn terminate(_: &Child) {}
+pub fn has_exited(_: &Child) -> io::Result<bool> {
+    Ok(true)
+}
 
 pub fn exit_code(status: ExitStatus) -> u8 {
     u8::from(!status.success())

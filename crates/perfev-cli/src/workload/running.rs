@@ -1,6 +1,6 @@
 //! Waiting for the end of a measurement: the command's, the target's, or a signal.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -8,11 +8,15 @@ use super::os::{self, Signals};
 use super::task::Task;
 use crate::{exit, terminal};
 
-/// Nothing signals the exit of a task that is not our child, so procfs is read this often.
+/// Nothing signals the exit of a task that is not our child, so it is looked for this often.
 const TASK_CHECK_PERIOD: Duration = Duration::from_millis(50);
-/// Ctrl-C reaches the command too. It gets this long to act on that, before SIGTERM.
+/// A signal that ended the measurement may have reached the command too.
 const GRACE_BEFORE_SIGTERM: Duration = Duration::from_millis(500);
+/// The same for SIGINT, if the command handles it.
+const GRACE_TO_SAVE: Duration = Duration::from_secs(5);
 const GRACE_AFTER_SIGTERM: Duration = Duration::from_secs(2);
+/// A command that ends sooner after Ctrl-C needs no explanation.
+const QUIET_WAIT: Duration = Duration::from_millis(500);
 
 /// A measurement under way. Dropping it ends the command.
 #[derive(Debug)]
@@ -21,15 +25,20 @@ pub struct Running {
     tasks: Vec<Task>,
     next_task_check: Instant,
     signals: &'static Signals,
+    interrupted_at: Option<Instant>,
+    has_explained_wait: bool,
 }
 
 impl Running {
     pub(super) fn new(child: Option<Child>, tasks: Vec<Task>, signals: &'static Signals) -> Self {
+        signals.set_command(child.as_ref());
         Self {
             child,
             tasks,
             next_task_check: Instant::now(),
             signals,
+            interrupted_at: None,
+            has_explained_wait: false,
         }
     }
 
@@ -38,23 +47,37 @@ impl Running {
         self.signals.received().is_some()
     }
 
-    /// Whether a signal has arrived, the command has exited, or all of `-p` or `-t` has.
+    /// Whether the command has exited, all of `-p` or `-t` has, or a signal has ended the
+    /// measurement. A first Ctrl-C lets the command finish.
     pub fn has_ended(&mut self) -> io::Result<bool> {
-        if self.is_interrupted() {
+        if self.signals.must_stop() || self.has_command_exited()? {
             return Ok(true);
         }
-        if let Some(child) = &mut self.child
-            && child.try_wait()?.is_some()
+        if self
+            .explanation_due()
+            .is_some_and(|due| Instant::now() >= due)
         {
-            return Ok(true);
+            self.has_explained_wait = true;
+            if io::stderr().is_terminal() {
+                terminal::note("waiting for the command to finish; Ctrl-C again ends it");
+            }
         }
         if !self.tasks.is_empty() && Instant::now() >= self.next_task_check {
-            if !self.tasks.iter().any(Task::is_alive) {
+            if !self.tasks.iter_mut().any(Task::is_alive) {
                 return Ok(true);
             }
             self.next_task_check = Instant::now() + TASK_CHECK_PERIOD;
         }
         Ok(false)
+    }
+
+    fn has_command_exited(&self) -> io::Result<bool> {
+        self.child.as_ref().map_or(Ok(false), os::has_exited)
+    }
+
+    fn explanation_due(&mut self) -> Option<Instant> {
+        let is_unexplained = self.is_interrupted() && !self.has_explained_wait;
+        is_unexplained.then(|| *self.interrupted_at.get_or_insert_with(Instant::now) + QUIET_WAIT)
     }
 
     /// Sleeps until the end, which gives `true`, or until the deadline.
@@ -64,8 +87,8 @@ impl Running {
                 return Ok(false);
             }
             let task_check = (!self.tasks.is_empty()).then_some(self.next_task_check);
-            self.signals
-                .sleep(deadline.into_iter().chain(task_check).min())?;
+            let wakeups = [deadline, task_check, self.explanation_due()];
+            self.signals.sleep(wakeups.into_iter().flatten().min())?;
         }
         Ok(true)
     }
@@ -99,30 +122,42 @@ impl Running {
         let Some(mut child) = self.child.take() else {
             return Ok(0);
         };
-        let signal = self.signals.received();
-        let grace = signal.map_or(Duration::ZERO, |_| GRACE_BEFORE_SIGTERM);
-        if let Some(code) = self.exit_code_within(&mut child, grace)? {
-            return Ok(code);
+        let grace = match self.signals.received() {
+            None => Duration::ZERO,
+            Some(_) if self.signals.may_command_be_saving() => GRACE_TO_SAVE,
+            Some(_) => GRACE_BEFORE_SIGTERM,
+        };
+        let ends_by_itself = self.exits_within(&child, grace)?;
+        if !ends_by_itself {
+            self.signals.terminate_command();
         }
-        os::terminate(&child);
-        if self
-            .exit_code_within(&mut child, GRACE_AFTER_SIGTERM)?
-            .is_none()
-        {
+        let has_exited = ends_by_itself || self.exits_within(&child, GRACE_AFTER_SIGTERM)?;
+        self.signals.set_command(None);
+        if has_exited {
+            let code = os::exit_code(child.wait()?);
+            if ends_by_itself && !self.signals.is_urgent() {
+                return Ok(code);
+            }
+        } else {
             let pid = child.id();
             terminal::warning(format_args!(
                 "the command still runs after SIGTERM, as process {pid}"
             ));
         }
-        Ok(signal.map_or(0, os::exit_code_of_signal))
+        Ok(self.signals.received().map_or(0, os::exit_code_of_signal))
     }
 
-    fn exit_code_within(&self, child: &mut Child, time: Duration) -> io::Result<Option<u8>> {
+    fn exits_within(&self, child: &Child, time: Duration) -> io::Result<bool> {
         let deadline = Instant::now() + time;
-        while child.try_wait()?.is_none() && Instant::now() < deadline {
-            self.signals.sleep(Some(deadline))?;
+        while !os::has_exited(child)? {
+            match Instant::now() < deadline {
+                true => self.signals.sleep(Some(deadline))?,
+                // It is about to be killed.
+                false if self.signals.is_urgent() => self.signals.sleep(None)?,
+                false => return Ok(false),
+            }
         }
-        Ok(child.try_wait()?.map(os::exit_code))
+        Ok(true)
     }
 }
 

@@ -5,6 +5,7 @@
 mod contract;
 mod dump;
 mod frame;
+mod interrupts;
 mod live;
 mod machine;
 mod mishaps;

@@ -5,6 +5,8 @@ mod formats;
 mod lab;
 mod lifetime;
 mod prometheus;
+mod targets;
+mod terms;
 mod workload;
 
 use std::process::Command;

@@ -1,7 +1,9 @@
 //! This test program as a workload.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use perfev_testkit::{Pages, gettid, instruction_loop};
@@ -108,6 +110,12 @@ fn follows_its_steps() {
             "loop" => instruction_loop(argument.parse().unwrap()),
             "pin" => perfev_testkit::pin_to_cpu(argument.parse().unwrap()),
             "name" => fs::write("/proc/thread-self/comm", argument).unwrap(),
+            "exec" => {
+                let mut again = Command::new(env::current_exe().unwrap());
+                let steps = argument.replace('+', " ");
+                panic!("{}", again.args(ARGUMENTS).env(STEPS, steps).exec());
+            }
+            "sleep" => thread::sleep(Duration::from_millis(argument.parse().unwrap())),
             "wait" => {
                 io::stderr()
                     .write_all(format!("{}\n", gettid()).as_bytes())
