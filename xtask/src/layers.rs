@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::metadata::{Package, Workspace};
+use crate::{floors, system};
 
 /// What one published crate may do. Unpublished packages may do anything.
 struct Layer {
@@ -72,17 +73,19 @@ pub fn run() -> Result<ExitCode> {
         }
         violations.extend(check(package, &roots));
     }
+    let facade = system::workspace().join("crates/perfev/src");
+    violations.extend(floors::violations(&facade)?);
     for violation in &violations {
         eprintln!("error: {violation}");
     }
     if violations.is_empty() {
         println!(
-            "{} published crates keep to their layers",
+            "{} published crates keep to their layers, and perfev to its floors",
             workspace.published().count()
         );
         return Ok(ExitCode::SUCCESS);
     }
-    eprintln!("The rules are in {}.", file!());
+    eprintln!("The rules are in {}, and in floors.rs beside it.", file!());
     Ok(ExitCode::FAILURE)
 }
 

@@ -5,6 +5,7 @@ mod bindings;
 mod cross;
 mod debian;
 mod features;
+mod floors;
 mod lab;
 mod layers;
 mod metadata;
@@ -25,7 +26,7 @@ Usage: cargo xtask TASK
   features
       Check that every feature builds alone.
   layers
-      Check the crates' dependencies, and where unsafe code is allowed.
+      Check the crates' dependencies, the floors inside perfev, and where unsafe code is allowed.
   lab [GUEST] [FILTER] [-p PACKAGE]... [--all-tests] [--no-doc] [--nocapture]
       Run tests on real kernels under QEMU.
   lab run [GUEST] [--with PROGRAM]... -- PROGRAM [ARGUMENT]...

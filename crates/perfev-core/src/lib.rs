@@ -26,8 +26,8 @@
 //! # After `fork`
 //!
 //! A forked child inherits descriptors but not perf mappings. Whoever calls the unsafe `fork` must
-//! not use a [`Ring`], [`OverwriteRing`] or [`UserPage`] in the child. Dropping them there is fine;
-//! dropping a [`Batch`] or a [`HeldChild`] is not.
+//! not use a [`Ring`] or [`OverwriteRing`] in the child, which a [`ForkMark`] detects. Dropping them
+//! there is fine; dropping a [`Batch`] or a [`HeldChild`] is not. A [`UserPage`] gives `None` there.
 //!
 //! # What an event can do to its target
 //!
@@ -42,6 +42,7 @@
 mod attr;
 mod error;
 mod fd;
+mod fork;
 mod inherit;
 mod map;
 mod os;
@@ -57,6 +58,7 @@ mod user_page;
 pub use attr::Attr;
 pub use error::{OpenError, OpenStep};
 pub use fd::{Descriptor, Reach, disable_owned_events, enable_owned_events};
+pub use fork::ForkMark;
 pub use map::{RingSize, page_size};
 pub use overwrite::OverwriteRing;
 /// The kernel's constants, which an [`Attr`] is made of.

@@ -3,7 +3,6 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::str::FromStr;
 
-use crate::host::Host;
 use crate::{Error, Result};
 
 /// A set of CPU numbers. As text it is a list in the kernel's form, such as `0,2-3`.
@@ -20,15 +19,6 @@ pub struct CpuSet(BTreeSet<u32>);
 impl CpuSet {
     /// The highest number that a list may hold. Linux supports at most 8,192 CPUs.
     const MAX_CPU: u32 = 65_535;
-
-    /// The CPUs that are online now.
-    ///
-    /// # Errors
-    ///
-    /// If sysfs cannot be read.
-    pub fn online() -> Result<Self> {
-        Host::current().online_cpus()
-    }
 
     /// Whether `cpu` is in the set.
     #[must_use]

@@ -50,8 +50,8 @@ mod count;
 mod cpu_set;
 pub mod doctor;
 mod error;
+mod event;
 pub mod events;
-mod explain;
 pub mod future;
 mod host;
 mod open;
@@ -59,6 +59,7 @@ pub mod sample;
 #[cfg(feature = "serde")]
 mod serialize;
 mod set;
+mod spec;
 mod target;
 
 pub use builder::{Builder, Clock, SampleSkid};

@@ -63,6 +63,12 @@ pub(crate) fn default_max_stack() -> Option<u32> {
     None
 }
 
+pub(crate) fn forks(_watch: bool) -> u32 {
+    0
+}
+
+pub(crate) fn blank_after_fork(_page: usize, _is_wanted: bool) {}
+
 pub(crate) fn thread_id() -> u32 {
     0
 }

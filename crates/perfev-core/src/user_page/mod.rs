@@ -11,7 +11,7 @@ use cpu::ThisCpu;
 use protocol::Page;
 
 use crate::map::Mapping;
-use crate::os::Access;
+use crate::os::{self, Access};
 use crate::{Attr, Descriptor, OpenError, OpenStep, Scope, page_size};
 
 /// The control page of an event on the calling thread, which says how to read its counter with
@@ -91,6 +91,7 @@ impl UserPage {
         let mut descriptor = Descriptor::open(attr, Scope::this_thread(), leader)?;
         descriptor.has_user_page = true;
         let map = Mapping::new(&descriptor, 0, page_size(), Access::ReadOnly)?;
+        os::blank_after_fork(map.as_ptr().addr(), true);
         Ok((
             Self {
                 map,
@@ -117,5 +118,11 @@ impl UserPage {
     #[must_use]
     pub fn reading(&self) -> Option<UserReading> {
         Page::new(&self.map).reading(&ThisCpu)
+    }
+}
+
+impl Drop for UserPage {
+    fn drop(&mut self) {
+        os::blank_after_fork(self.map.as_ptr().addr(), false);
     }
 }

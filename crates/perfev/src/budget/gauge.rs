@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use super::preload;
-use crate::events::Software;
+use crate::event::Software;
 use crate::{Builder, Caveat, Counter, Error, ErrorKind, Record, Result, Sampler};
 
 /// The first pays for cold code and any may be interrupted, so the least of them is the overhead.

@@ -40,7 +40,7 @@ use std::panic::Location;
 pub use alone::alone;
 use gauge::Gauge;
 
-use crate::events::{Breakpoint, Event, Hardware, Software};
+use crate::event::{Breakpoint, Event, Hardware, Software};
 use crate::{Builder, Error, ErrorKind, Result};
 
 /// How many events a closure may cause. See the [module](self) for what counts.

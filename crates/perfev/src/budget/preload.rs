@@ -1,10 +1,15 @@
 //! Takes beforehand the page faults that depend on what ran earlier, and not on the closure.
 
 use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::hint::black_box;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Once;
+
+use perfev_record::MapsLine;
+
+use crate::host::Host;
 
 const STACK_BYTES: usize = 32 << 10;
 
@@ -22,43 +27,21 @@ pub(super) fn code() {
 }
 
 fn read_own_code() -> io::Result<()> {
-    let maps = fs::read("/proc/self/maps")?;
-    let maps = String::from_utf8_lossy(&maps);
-    let mappings = || maps.lines().filter_map(FileMapping::parse);
-    let programs: HashSet<_> = mappings()
-        .filter(|mapping| mapping.permissions == "r-xp")
-        .map(|mapping| mapping.file)
+    let host = Host::current();
+    let maps = host.read_bytes("proc/self/maps")?;
+    let files = || MapsLine::all(&maps).filter(|mapping| mapping.inode().number != 0);
+    let programs: HashSet<_> = files()
+        .filter(|mapping| mapping.is_executable() && !mapping.is_writable() && !mapping.is_shared())
+        .map(|mapping| mapping.inode())
         .collect();
     // Reading this file fills the page tables, and cannot crash if a library has been unloaded.
-    let mut memory = File::open("/proc/self/mem")?;
-    for mapping in mappings().filter(|mapping| programs.contains(&mapping.file)) {
-        if mapping.permissions.starts_with("r-") {
-            memory.seek(SeekFrom::Start(mapping.start))?;
-            _ = io::copy(&mut (&memory).take(mapping.len), &mut io::sink());
+    let mut memory = File::open(host.path("proc/self/mem"))?;
+    for mapping in files().filter(|mapping| programs.contains(&mapping.inode())) {
+        if mapping.is_readable() && !mapping.is_writable() {
+            let Range { start, end } = mapping.range();
+            memory.seek(SeekFrom::Start(start))?;
+            _ = io::copy(&mut (&memory).take(end - start), &mut io::sink());
         }
     }
     Ok(())
-}
-
-struct FileMapping<'a> {
-    start: u64,
-    len: u64,
-    permissions: &'a str,
-    /// Its device and inode.
-    file: (&'a str, &'a str),
-}
-
-impl<'a> FileMapping<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let mut fields = line.split(' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).ok());
-        let (permissions, device, inode) = (fields.next()?, fields.nth(1)?, fields.next()?);
-        (inode != "0").then_some(Self {
-            start: start?,
-            len: end?.checked_sub(start?)?,
-            permissions,
-            file: (device, inode),
-        })
-    }
 }

@@ -9,9 +9,9 @@ use perfev_core::Attr;
 
 pub use options::{Clock, SampleSkid};
 
-use crate::events::{Event, Modes};
+use crate::Target;
+use crate::event::{Event, Modes};
 use crate::target::{SameOne, Tasks};
-use crate::{Counter, FlightRecorder, Group, LocalCounter, Result, Sampler, Target};
 
 /// An event with its target and options. It can be opened any number of times.
 ///
@@ -89,68 +89,6 @@ impl Builder {
     /// Every field of the kernel's attr, for what has no setter here.
     pub fn attr_mut(&mut self) -> &mut Attr {
         &mut self.attr
-    }
-
-    /// Opens a [`Counter`].
-    ///
-    /// # Errors
-    ///
-    /// Nothing stays open after an error. The usual kinds are [`NoPmu`], [`UnsupportedEvent`],
-    /// [`Unsupported`], [`PermissionDenied`], [`TargetNotFound`], [`ResourceLimit`] and
-    /// [`InvalidInput`].
-    ///
-    /// [`NoPmu`]: crate::ErrorKind::NoPmu
-    /// [`UnsupportedEvent`]: crate::ErrorKind::UnsupportedEvent
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
-    /// [`PermissionDenied`]: crate::ErrorKind::PermissionDenied
-    /// [`TargetNotFound`]: crate::ErrorKind::TargetNotFound
-    /// [`ResourceLimit`]: crate::ErrorKind::ResourceLimit
-    /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
-    pub fn build(&self) -> Result<Counter> {
-        Counter::open(self)
-    }
-
-    /// Opens a [`Group`] that this event leads. Its members share this target.
-    ///
-    /// # Errors
-    ///
-    /// As for [`build`](Self::build).
-    pub fn build_group(&self) -> Result<Group> {
-        Group::open(self)
-    }
-
-    /// Opens a [`LocalCounter`].
-    ///
-    /// # Errors
-    ///
-    /// As for [`build`](Self::build). The target must be the calling thread, without `inherit`.
-    pub fn build_local(&self) -> Result<LocalCounter> {
-        LocalCounter::open(self)
-    }
-
-    /// Opens a [`Sampler`] whose rings hold at least `ring_bytes` each. For several events, see
-    /// [`Sampler::builder`].
-    ///
-    /// # Errors
-    ///
-    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
-    pub fn build_sampler(&self, ring_bytes: usize) -> Result<Sampler> {
-        Sampler::builder()
-            .event(self)
-            .ring_bytes(ring_bytes)
-            .build()
-    }
-
-    /// Opens a [`FlightRecorder`] that keeps about the latest `ring_bytes` of each ring.
-    ///
-    /// # Errors
-    ///
-    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
-    pub fn build_flight_recorder(&self, ring_bytes: usize) -> Result<FlightRecorder> {
-        Sampler::builder()
-            .event(self)
-            .ring_bytes(ring_bytes)
-            .build_flight_recorder()
     }
 }
 

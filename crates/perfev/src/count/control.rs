@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering;
 use perfev_core::{Attr, Descriptor};
 
 use super::Counter;
-use crate::events::{Breakpoint, Event};
+use crate::event::{Breakpoint, Event};
+use crate::host::Fd;
 use crate::{Error, ErrorKind, Result};
 
 /// One of the descriptors behind an event, for BPF maps and other foreign uses. It keeps the
@@ -66,18 +67,18 @@ impl Counter {
     #[must_use]
     pub fn descriptors(&self) -> Vec<EventDescriptor> {
         let state = self.shared.lock();
-        let describe = |(slot, descriptor)| {
+        let describe = |(slot, descriptor): (_, &Fd)| {
             let (thread, lane) = state.group.shape.slot(slot);
-            EventDescriptor {
-                descriptor: Arc::clone(descriptor),
+            Some(EventDescriptor {
+                descriptor: Arc::clone(descriptor.real().ok()?),
                 thread,
                 cpu: lane.cpu,
-            }
+            })
         };
         state.group.descriptors[self.member]
             .iter()
             .enumerate()
-            .map(describe)
+            .filter_map(describe)
             .collect()
     }
 
@@ -87,7 +88,7 @@ impl Counter {
     ///
     /// If the event's PMU has been removed.
     pub fn id(&self) -> Result<u64> {
-        self.with_first("get its id", Descriptor::id)
+        self.with_first("get its id", Fd::id)
     }
 
     /// The settings that it was opened with, before they were directed to each kind of core.
@@ -96,11 +97,7 @@ impl Counter {
         self.shared.lock().group.requests[self.member].attr.clone()
     }
 
-    fn with_first<T>(
-        &self,
-        action: &str,
-        call: impl FnOnce(&Descriptor) -> io::Result<T>,
-    ) -> Result<T> {
+    fn with_first<T>(&self, action: &str, call: impl FnOnce(&Fd) -> io::Result<T>) -> Result<T> {
         let state = self.shared.lock();
         call(&state.group.descriptors[self.member][0])
             .map_err(|error| state.failed(self.member, action, &error))
@@ -114,7 +111,7 @@ impl Counter {
         let state = self.shared.lock();
         let mut descriptors = state.group.descriptors[self.member].iter();
         descriptors
-            .try_for_each(|descriptor| call(descriptor))
+            .try_for_each(|descriptor| call(descriptor.real()?))
             .map_err(|error| state.failed(self.member, action, &error))
     }
 
@@ -185,7 +182,7 @@ impl Counter {
     ///
     /// For other events, and without `CAP_PERFMON`.
     pub fn query_bpf(&self) -> Result<Vec<u32>> {
-        self.with_first("list its BPF programs", Descriptor::query_bpf)
+        self.with_first("list its BPF programs", |first| first.real()?.query_bpf())
             .map_err(|error| error.with_hint("this takes a tracepoint, and CAP_PERFMON"))
     }
 

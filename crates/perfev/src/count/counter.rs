@@ -2,13 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use perfev_core::Descriptor;
-
 use super::shared::Shared;
 use super::values::Values;
 use super::{Reading, Snapshot};
-use crate::events::Event;
-use crate::host::Host;
+use crate::event::Event;
+use crate::host::{Fd, Host};
 use crate::open::{self, OpenGroup, Opener, Request, TIMES};
 use crate::{Builder, Caveat, Error, Result, Target};
 
@@ -35,22 +33,44 @@ pub struct Counter {
     pub(super) shared: Arc<Shared>,
     pub(super) member: usize,
     /// With one descriptor and no other handle, that descriptor and its baseline.
-    pub(super) direct: Option<(Arc<Descriptor>, Values)>,
+    pub(super) direct: Option<(Fd, Values)>,
+}
+
+impl Builder {
+    /// Opens a [`Counter`].
+    ///
+    /// # Errors
+    ///
+    /// Nothing stays open after an error. The usual kinds are [`NoPmu`], [`UnsupportedEvent`],
+    /// [`Unsupported`], [`PermissionDenied`], [`TargetNotFound`], [`ResourceLimit`] and
+    /// [`InvalidInput`].
+    ///
+    /// [`NoPmu`]: crate::ErrorKind::NoPmu
+    /// [`UnsupportedEvent`]: crate::ErrorKind::UnsupportedEvent
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
+    /// [`PermissionDenied`]: crate::ErrorKind::PermissionDenied
+    /// [`TargetNotFound`]: crate::ErrorKind::TargetNotFound
+    /// [`ResourceLimit`]: crate::ErrorKind::ResourceLimit
+    /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
+    pub fn build(&self) -> Result<Counter> {
+        Counter::open(self)
+    }
 }
 
 impl Counter {
     pub(crate) fn open(builder: &Builder) -> Result<Self> {
-        let request = Request::leader(builder, &builder.target)?;
-        let Some((descriptor, thread)) = open::alone(&request, &builder.target) else {
-            return Self::open_with(request, &builder.target, &mut open::Plain);
+        let host = Host::current();
+        let request = Request::leader(builder, &builder.target, &host)?;
+        let Some((descriptor, thread)) = open::alone(&request, &builder.target, &host) else {
+            return Self::open_with(request, &builder.target, &host, &mut open::Plain);
         };
         let (starts_enabled, direct) = (
             request.starts_enabled,
-            Some((Arc::clone(&descriptor), Values::default())),
+            Some((descriptor.clone(), Values::default())),
         );
         let shared = Shared::new(move || {
             (
-                OpenGroup::alone(request, descriptor, thread),
+                OpenGroup::alone(request, descriptor, thread, host),
                 Target::this_thread(),
             )
         });
@@ -68,9 +88,10 @@ impl Counter {
     pub(super) fn open_with(
         request: Request,
         target: &Target,
+        host: &Host,
         opener: &mut dyn Opener,
     ) -> Result<Self> {
-        let group = open::groups(vec![vec![request]], target, opener)?.remove(0);
+        let group = open::groups(vec![vec![request]], target, host, opener)?.remove(0);
         let mut counter = Self::lead(group, target);
         counter.start_if_asked()?;
         Ok(counter)
@@ -157,7 +178,7 @@ impl Counter {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        let direct = self.direct.as_ref().map(|(descriptor, _)| &**descriptor);
+        let direct = self.direct.as_ref().map(|(descriptor, _)| descriptor);
         self.shared.switch(self.member, direct, on)
     }
 
@@ -260,8 +281,8 @@ impl Counter {
 
     /// `None` if it does not depend on the CPUs.
     pub(crate) fn have_cpus_changed(&self) -> Option<bool> {
-        let cpus = self.shared.lock().group.cpus.clone()?;
-        Some(cpus.have_changed(Host::current()))
+        let state = self.shared.lock();
+        Some(state.group.cpus.as_ref()?.have_changed(&state.group.host))
     }
 
     #[cold]

@@ -4,12 +4,11 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use perfev_core::Descriptor;
-
 use super::shared::GROUP_HEADER;
 use super::values::Values;
 use super::{Counter, Reading, Snapshot};
-use crate::events::Software;
+use crate::event::Software;
+use crate::host::{Fd, Host};
 use crate::open::{self, Opener, Request, TIMES};
 use crate::{Builder, Caveat, Error, ReadFormat, Result, Target};
 
@@ -45,17 +44,28 @@ pub struct Group {
 
 /// What it takes to use a group of single descriptors without its lock.
 struct Direct {
-    leader: Arc<Descriptor>,
+    leader: Fd,
     words: Vec<u64>,
     baselines: Vec<Values>,
     /// The number of resets when the baselines were copied.
     resets: u64,
 }
 
+impl Builder {
+    /// Opens a [`Group`] that this event leads. Its members share this target.
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build).
+    pub fn build_group(&self) -> Result<Group> {
+        Group::open(self)
+    }
+}
+
 impl Group {
     /// The most events that a group holds, its leader included: as many as the kernel returns in
     /// one read whatever the options. A PMU's counters run out far sooner.
-    pub const MAX_EVENTS: usize = 681;
+    pub const MAX_EVENTS: usize = open::MAX_GROUP;
 
     /// An empty, disabled group on the calling thread.
     ///
@@ -84,10 +94,11 @@ impl Group {
         target: &Target,
         opener: &mut dyn Opener,
     ) -> Result<Self> {
-        let mut requests = Request::group(builders, target)?;
+        let host = &Host::current();
+        let mut requests = Request::group(builders, target, host)?;
         requests[0].add_read_format(ReadFormat::GROUP);
         let leader = Counter::lead(
-            open::groups(vec![requests], target, opener)?.remove(0),
+            open::groups(vec![requests], target, host, opener)?.remove(0),
             target,
         );
         let mut group = Self {
@@ -197,7 +208,7 @@ impl Group {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        let direct = self.direct.as_ref().map(|direct| &*direct.leader);
+        let direct = self.direct.as_ref().map(|direct| &direct.leader);
         self.leader.shared.switch(0, direct, on)
     }
 

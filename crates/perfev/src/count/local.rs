@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use perfev_core::{Attr, Descriptor, OpenError, OpenStep, UserPage};
+use perfev_core::{Attr, OpenStep, UserPage};
 
 use super::values::Values;
 use super::{Counter, Group, Reading};
+use crate::host::{Fd, Host, Refusal};
 use crate::open::{Opener, Plain, Request, Site};
 use crate::{Builder, Error, Result, Target};
 
@@ -25,10 +26,10 @@ pub enum ReadMethod {
 struct Pages(Vec<UserPage>);
 
 impl Opener for Pages {
-    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Fd, Refusal> {
         // A thread that moves to another kind of core in mid-read may ask for a counter that does
         // not exist there, which is fatal.
-        if !site.request.is_on_core() || !site.plan.pmus.is_empty() {
+        if !site.request.is_on_core() || !site.host.is_real() || !site.host.has_one_kind_of_core() {
             return Plain.open(attr, site);
         }
         let mut readable = attr.clone();
@@ -36,10 +37,13 @@ impl Opener for Pages {
             const USER_ACCESS: u64 = 1 << 1;
             readable.set_config1(attr.config1() | USER_ACCESS);
         }
-        match UserPage::open(&readable, site.leader) {
+        match site
+            .host
+            .open_in_core(site.leader, |leader| UserPage::open(&readable, leader))
+        {
             Ok((page, descriptor)) => {
                 self.0.push(page);
-                Ok(Arc::new(descriptor))
+                Ok(Fd::Real(Arc::new(descriptor)))
             }
             Err(error) if error.step() != OpenStep::Open || readable != *attr => {
                 Plain.open(attr, site)
@@ -116,12 +120,24 @@ pub struct LocalCounter {
     page: Option<UserPage>,
 }
 
+impl Builder {
+    /// Opens a [`LocalCounter`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`build`](Self::build). The target must be the calling thread, without `inherit`.
+    pub fn build_local(&self) -> Result<LocalCounter> {
+        LocalCounter::open(self)
+    }
+}
+
 impl LocalCounter {
     pub(crate) fn open(builder: &Builder) -> Result<Self> {
         check(builder)?;
         let mut pages = Pages::default();
-        let request = Request::leader(builder, &builder.target)?;
-        let counter = Counter::open_with(request, &builder.target, &mut pages)?;
+        let host = &Host::current();
+        let request = Request::leader(builder, &builder.target, host)?;
+        let counter = Counter::open_with(request, &builder.target, host, &mut pages)?;
         Ok(Self {
             counter,
             page: pages.0.pop(),

@@ -6,11 +6,10 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use perfev_core::{Descriptor, Reach};
-
 use super::snapshot::Moment;
 use super::values::{Part, Surplus, Values};
 use super::{Reading, Snapshot};
+use crate::host::Fd;
 use crate::open::plan::Timing;
 use crate::open::{self, OpenGroup, Request, TIMES};
 use crate::target::Tasks;
@@ -108,12 +107,7 @@ impl Shared {
     /// `direct` is the leader's only descriptor, if it needs no lock. Whatever runs after enabling
     /// and before disabling is counted, so that path is short. The general one explains a failure.
     #[inline]
-    pub(super) fn switch(
-        &self,
-        member: usize,
-        direct: Option<&Descriptor>,
-        on: bool,
-    ) -> Result<()> {
+    pub(super) fn switch(&self, member: usize, direct: Option<&Fd>, on: bool) -> Result<()> {
         match direct {
             Some(leader) if self.switch_directly(leader, on) => Ok(()),
             _ => self.switch_all(member, on),
@@ -121,12 +115,12 @@ impl Shared {
     }
 
     #[inline]
-    fn switch_directly(&self, leader: &Descriptor, on: bool) -> bool {
+    fn switch_directly(&self, leader: &Fd, on: bool) -> bool {
         if on {
             self.note_switch(true);
-            leader.enable(Reach::Event).is_ok()
+            leader.switch(true).is_ok()
         } else {
-            let result = leader.disable(Reach::Event);
+            let result = leader.switch(false);
             self.note_switch(false);
             result.is_ok()
         }
@@ -140,7 +134,9 @@ impl Shared {
         if !state.minds_births {
             return state.switch(member, on);
         }
-        open::despite_births(&state.target.clone(), || state.switch(member, on))
+        open::despite_births(&state.target.clone(), &state.group.host.clone(), || {
+            state.switch(member, on)
+        })
     }
 
     /// Resets one member, or without one all of them.
@@ -193,7 +189,8 @@ impl State {
         if target.tasks == Tasks::ThisThread {
             target.tasks = Tasks::Threads(self.group.shape.threads.clone());
         }
-        self.group = open::groups(vec![requests], &target, &mut open::Plain)?.remove(0);
+        self.group =
+            open::groups(vec![requests], &target, &self.group.host, &mut open::Plain)?.remove(0);
         self.members.clear();
         self.surpluses.clear();
         self.make_room();
@@ -201,7 +198,7 @@ impl State {
     }
 
     /// The leader, if it is all there is to read and switch, and its values need no correction.
-    pub(super) fn sole_descriptor(&self, format: ReadFormat) -> Option<Arc<Descriptor>> {
+    pub(super) fn sole_descriptor(&self, format: ReadFormat) -> Option<Fd> {
         let group = &self.group;
         match &group.descriptors[0][..] {
             _ if self.target.awaits_exec() || self.minds_births => None,
@@ -209,7 +206,7 @@ impl State {
                 if group.shape.plan.timing == Timing::Own
                     && group.requests[0].read_format() == format =>
             {
-                Some(Arc::clone(only))
+                Some(only.clone())
             }
             _ => None,
         }
@@ -247,17 +244,14 @@ impl State {
         } else {
             &[]
         };
-        let mut all = self.group.descriptors[member]
-            .iter()
-            .map(|descriptor| &**descriptor)
-            .chain(witnesses);
+        let mut all = self.group.descriptors[member].iter().chain(witnesses);
         match on {
             true => all
-                .try_for_each(|descriptor| descriptor.enable(Reach::Event))
+                .try_for_each(|descriptor| descriptor.switch(true))
                 .map_err(|e| self.failed(member, "enable it", &e)),
             false => all
                 .rev()
-                .try_for_each(|descriptor| descriptor.disable(Reach::Event))
+                .try_for_each(|descriptor| descriptor.switch(false))
                 .map_err(|e| self.failed(member, "disable it", &e)),
         }
     }
@@ -341,7 +335,7 @@ impl State {
     }
 }
 
-fn read_words<'w>(descriptor: &Descriptor, words: &'w mut [u64]) -> Result<&'w [u64]> {
+fn read_words<'w>(descriptor: &Fd, words: &'w mut [u64]) -> Result<&'w [u64]> {
     let mut deadline = None;
     loop {
         match descriptor.read(words) {
@@ -392,6 +386,7 @@ fn decode(words: &[u64], format: ReadFormat, member: usize) -> Values {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::Host;
     use crate::open::Shape;
     use crate::open::plan::{Lane, Plan};
 
@@ -423,7 +418,12 @@ mod tests {
 
     /// A group of two events on three threads and two CPUs, without descriptors.
     fn described(timing: Timing) -> Arc<Shared> {
-        let request = Request::leader(&crate::Group::builder(), &Target::default()).unwrap();
+        let request = Request::leader(
+            &crate::Group::builder(),
+            &Target::default(),
+            &Host::current(),
+        )
+        .unwrap();
         let lanes = [0, 1]
             .map(|cpu| Lane {
                 cpu: Some(cpu),
@@ -444,6 +444,7 @@ mod tests {
             descriptors: vec![Vec::new(); 2],
             witnesses: Vec::new(),
             cpus: None,
+            host: Host::current(),
         };
         Shared::new(|| (group, Target::default()))
     }

@@ -127,14 +127,14 @@ impl Report {
     /// counts nothing but the calling thread.
     #[must_use]
     pub fn gather() -> Self {
-        let host = Host::current();
+        let host = &Host::current();
         let system_call = trials::system_call();
         let can_open = system_call.status == Status::Ok;
         let blocked = || Finding::missing("not tried, since no event opens", "see perf_event_open");
-        let tried = |trial: fn(Host<'_>) -> Finding| if can_open { trial(host) } else { blocked() };
+        let tried = |trial: fn(&Host) -> Finding| if can_open { trial(host) } else { blocked() };
         let checks = [
             ("perf_event_open", system_call),
-            ("seccomp", settings::seccomp(host, trials::refusal())),
+            ("seccomp", settings::seccomp(host, trials::refusal(host))),
             ("paranoid level", settings::paranoid_level(host, can_open)),
             ("capabilities", settings::capabilities(host)),
             ("hardware PMU", tried(trials::hardware_pmu)),

@@ -4,18 +4,18 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 
 use super::Finding;
-use crate::explain;
 use crate::host::{Capability, Host, PMU_DIRECTORY};
+use crate::open::explain;
 
 /// A ring of 512 KiB and its control page, which is what the kernel allows per CPU by default.
 const USUAL_RING_KIB: u64 = 516;
 
-fn is_monitor(host: Host<'_>) -> bool {
+fn is_monitor(host: &Host) -> bool {
     host.has_capability(Capability::Perfmon) || host.has_capability(Capability::SysAdmin)
 }
 
 /// `refusal` is the errno of the least privileged open. The kernel's own would be `EACCES`.
-pub(super) fn seccomp(host: Host<'_>, refusal: Option<i32>) -> Finding {
+pub(super) fn seccomp(host: &Host, refusal: Option<i32>) -> Finding {
     match refusal {
         _ if !host.has_seccomp_filter() => Finding::ok("no filter"),
         None => Finding::ok("a filter is active, and allows perf_event_open"),
@@ -27,7 +27,7 @@ pub(super) fn seccomp(host: Host<'_>, refusal: Option<i32>) -> Finding {
     }
 }
 
-pub(super) fn paranoid_level(host: Host<'_>, can_open: bool) -> Finding {
+pub(super) fn paranoid_level(host: &Host, can_open: bool) -> Finding {
     let Some(level) = host.sysctl::<i32>("perf_event_paranoid") else {
         return Finding::missing(
             "/proc/sys/kernel/perf_event_paranoid cannot be read",
@@ -52,7 +52,7 @@ pub(super) fn paranoid_level(host: Host<'_>, can_open: bool) -> Finding {
     }
 }
 
-pub(super) fn capabilities(host: Host<'_>) -> Finding {
+pub(super) fn capabilities(host: &Host) -> Finding {
     let relevant = [
         (Capability::Perfmon, "CAP_PERFMON"),
         (Capability::SysAdmin, "CAP_SYS_ADMIN"),
@@ -70,7 +70,7 @@ pub(super) fn capabilities(host: Host<'_>) -> Finding {
     )
 }
 
-pub(super) fn probes(host: Host<'_>) -> Finding {
+pub(super) fn probes(host: &Host) -> Finding {
     let has = |pmu: &str| host.path(PMU_DIRECTORY).join(pmu).exists();
     let configure = "use a kernel built with CONFIG_KPROBE_EVENTS and CONFIG_UPROBE_EVENTS";
     let is_admin = host.has_capability(Capability::SysAdmin);
@@ -93,7 +93,7 @@ pub(super) fn probes(host: Host<'_>) -> Finding {
     }
 }
 
-pub(super) fn kernel_symbols(host: Host<'_>) -> Finding {
+pub(super) fn kernel_symbols(host: &Host) -> Finding {
     let Ok(file) = File::open(host.path("proc/kallsyms")) else {
         return Finding::missing(
             "/proc/kallsyms cannot be read",
@@ -112,7 +112,7 @@ pub(super) fn kernel_symbols(host: Host<'_>) -> Finding {
     )
 }
 
-pub(super) fn lock_limit(host: Host<'_>) -> Finding {
+pub(super) fn lock_limit(host: &Host) -> Finding {
     let is_unrestricted = host
         .sysctl::<i32>("perf_event_paranoid")
         .is_some_and(i32::is_negative);
@@ -142,7 +142,7 @@ pub(super) fn lock_limit(host: Host<'_>) -> Finding {
 }
 
 /// For a machine whose hardware counters open, but are read with the system call.
-pub(super) fn why_no_user_reads(host: Host<'_>) -> Finding {
+pub(super) fn why_no_user_reads(host: &Host) -> Finding {
     let rdpmc = format!("{PMU_DIRECTORY}/cpu/rdpmc");
     let (cause, fix) = if host.core_kinds().is_ok_and(|kinds| kinds.len() > 1) {
         (
@@ -169,13 +169,13 @@ pub(super) fn why_no_user_reads(host: Host<'_>) -> Finding {
 mod tests {
     use super::*;
     use crate::doctor::Status;
-    use crate::host::tests::machine;
+    use crate::host::script::machine;
 
     const PARANOID: &str = "proc/sys/kernel/perf_event_paranoid";
     const PERFMON: (&str, &str) = ("proc/thread-self/status", "CapEff:\t0000004000000000\n");
 
-    fn find(files: &[(&str, &str)], check: impl Fn(Host<'_>) -> Finding) -> Finding {
-        check(Host::at(machine(files).path()))
+    fn find(files: &[(&str, &str)], check: impl Fn(&Host) -> Finding) -> Finding {
+        check(&Host::at(machine(files).path()))
     }
 
     #[test]

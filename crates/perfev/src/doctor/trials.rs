@@ -1,11 +1,8 @@
 //! Checks that ask the kernel.
 
-use perfev_core::Scope;
-
 use super::{Finding, settings};
-use crate::events::{self, Breakpoint, Hardware, Software};
-use crate::host::Host;
-use crate::open::probe;
+use crate::event::{self, Breakpoint, Hardware, Software};
+use crate::host::{Host, Scope, trial};
 use crate::{Builder, ErrorKind, ReadMethod, Target};
 
 const VIRTUAL_PMU: &str = "in a virtual machine, pass the PMU through (QEMU: `-cpu host`; in a \
@@ -18,8 +15,8 @@ fn trial(builder: &Builder, success: &str) -> Finding {
 }
 
 /// The errno with which the kernel refuses even the least privileged event.
-pub(super) fn refusal() -> Option<i32> {
-    probe::refusal(&probe::dummy(), Scope::this_thread())
+pub(super) fn refusal(host: &Host) -> Option<i32> {
+    host.refusal(&trial::dummy(), Scope::this_thread())
 }
 
 pub(super) fn system_call() -> Finding {
@@ -27,7 +24,7 @@ pub(super) fn system_call() -> Finding {
     trial(&Builder::new(Software::DUMMY), success)
 }
 
-pub(super) fn hardware_pmu(host: Host<'_>) -> Finding {
+pub(super) fn hardware_pmu(host: &Host) -> Finding {
     match Builder::new(Hardware::INSTRUCTIONS).build() {
         Err(error) if error.kind() == ErrorKind::NoPmu => {
             Finding::missing(error.reason(), VIRTUAL_PMU)
@@ -47,7 +44,7 @@ pub(super) fn hardware_pmu(host: Host<'_>) -> Finding {
     }
 }
 
-pub(super) fn user_reads(host: Host<'_>) -> Finding {
+pub(super) fn user_reads(host: &Host) -> Finding {
     let counter = Builder::new(Hardware::INSTRUCTIONS)
         .enabled(true)
         .build_local();
@@ -58,12 +55,12 @@ pub(super) fn user_reads(host: Host<'_>) -> Finding {
     }
 }
 
-pub(super) fn kernel_mode(_: Host<'_>) -> Finding {
+pub(super) fn kernel_mode(_: &Host) -> Finding {
     let success = "kernel work, context switches and tracepoints can be counted";
     trial(Builder::new(Software::DUMMY).include_kernel(), success)
 }
 
-pub(super) fn whole_cpus(_: Host<'_>) -> Finding {
+pub(super) fn whole_cpus(_: &Host) -> Finding {
     let success = "CPUs and cgroups can be watched";
     trial(
         Builder::new(Software::DUMMY).target(Target::system()),
@@ -71,7 +68,7 @@ pub(super) fn whole_cpus(_: Host<'_>) -> Finding {
     )
 }
 
-pub(super) fn breakpoints(_: Host<'_>) -> Finding {
+pub(super) fn breakpoints(_: &Host) -> Finding {
     let watched = 0u64;
     let watchpoint = Breakpoint::write(&raw const watched as u64, 8);
     match Builder::new(watchpoint).build() {
@@ -85,7 +82,7 @@ pub(super) fn breakpoints(_: Host<'_>) -> Finding {
 }
 
 pub(super) fn tracefs() -> Finding {
-    events::tracefs().map_or_else(Finding::from, |path| {
+    event::tracefs::tracefs().map_or_else(Finding::from, |path| {
         Finding::ok(format!("tracepoints are listed in {}", path.display()))
     })
 }

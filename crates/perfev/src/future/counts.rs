@@ -3,7 +3,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use crate::Builder;
-use crate::events::Event;
+use crate::event::Event;
 
 /// The exact counts of a future's polls, indexed in the order of its meter's events.
 #[derive(Clone, PartialEq)]

@@ -46,7 +46,7 @@ use std::task::{Context, Poll};
 pub use counts::PollCounts;
 use thread::ThreadCounters;
 
-use crate::events::Event;
+use crate::event::Event;
 use crate::{Builder, ReadMethod, Result};
 
 /// The events to count in futures. Its clones share each thread's counters.

@@ -10,12 +10,12 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use perfev_core::{Descriptor, Scope, current_thread_id};
+use perfev_core::current_thread_id;
 
+use super::Opener;
 use super::descriptors::{Attempt, Job};
-use super::{Opener, probe, tasks};
-use crate::events::Software;
-use crate::host::Host;
+use crate::event::Software;
+use crate::host::{Host, Scope, tasks, trial};
 use crate::{Error, ErrorKind, Result};
 
 /// How long to wait for a process to stop starting threads.
@@ -32,7 +32,7 @@ pub(super) fn attach(
 ) -> Result<(Attempt, bool)> {
     let leader = &job.groups[0].requests[0];
     let describe = |error: Error| leader.describe(error, job.target);
-    let processes = Processes::find(pids, job.target.children).map_err(describe)?;
+    let processes = Processes::find(pids, job.target.children, job.host).map_err(describe)?;
     let inherits = job
         .groups
         .iter()
@@ -48,7 +48,7 @@ pub(super) fn attach(
         let threads: Vec<_> = listed.threads.iter().copied().collect();
         let attempt = job.open_all(&threads, true, opener)?;
         let is_complete = if inherits {
-            clones_have_finished(&threads, deadline)
+            clones_have_finished(&threads, deadline, job.host)
                 .and_then(|finished| Ok(finished && processes.only_has(&listed.threads)?))
                 .map_err(|error| {
                     describe(Error::io("look for threads that began meanwhile", &error))
@@ -71,7 +71,8 @@ fn gone(cause: String) -> Error {
         .with_hint("check the pid")
 }
 
-struct Processes {
+struct Processes<'h> {
+    host: &'h Host,
     roots: Vec<u32>,
     children: bool,
 }
@@ -82,9 +83,9 @@ struct Census {
     threads: BTreeSet<u32>,
 }
 
-impl Processes {
-    fn find(pids: &[u32], children: bool) -> Result<Self> {
-        let is_own = Host::current().has_own_procfs();
+impl<'h> Processes<'h> {
+    fn find(pids: &[u32], children: bool, host: &'h Host) -> Result<Self> {
+        let is_own = host.has_own_procfs();
         if !is_own.map_err(|error| Error::io("read /proc/self/status", &error))? {
             let cause =
                 "its threads cannot be listed: /proc is missing, or of another PID namespace";
@@ -93,21 +94,24 @@ impl Processes {
             ));
         }
         let process = |&pid: &u32| {
-            tasks::status_number(pid, "Tgid").map_err(|error| match tasks::is_gone(&error) {
-                true => gone(format!("there is no process {pid}")),
-                false => Error::io(format_args!("read /proc/{pid}/status"), &error),
-            })
+            host.status_number(pid, "Tgid")
+                .map_err(|error| match tasks::is_gone(&error) {
+                    true => gone(format!("there is no process {pid}")),
+                    false => Error::io(format_args!("read /proc/{pid}/status"), &error),
+                })
         };
         let roots: BTreeSet<_> = pids.iter().map(process).collect::<Result<_>>()?;
         Ok(Self {
+            host,
             roots: roots.into_iter().collect(),
             children,
         })
     }
 
     fn census(&self) -> io::Result<Census> {
+        let host = self.host;
         let pids = if self.children {
-            tasks::with_descendants(&self.roots)?
+            host.with_descendants(&self.roots)?
         } else {
             self.roots.clone()
         };
@@ -116,10 +120,10 @@ impl Processes {
             threads: BTreeSet::new(),
         };
         for pid in pids {
-            census.count += tasks::unless_gone(tasks::status_number(pid, "Threads"))? as usize;
+            census.count += tasks::unless_gone(host.status_number(pid, "Threads"))? as usize;
             census
                 .threads
-                .extend(tasks::unless_gone(tasks::threads(pid))?);
+                .extend(tasks::unless_gone(host.threads(pid))?);
         }
         Ok(census)
     }
@@ -140,25 +144,25 @@ impl Processes {
 
 /// A `clone` inherits events early and shows its thread late. One that had begun before the events
 /// opened would add an unwatched thread after the last listing, so wait for any such to end.
-fn clones_have_finished(threads: &[u32], deadline: Instant) -> io::Result<bool> {
+fn clones_have_finished(threads: &[u32], deadline: Instant, host: &Host) -> io::Result<bool> {
     // Opening alone can use the time up, with many threads on many CPUs.
     let deadline = deadline.max(Instant::now() + PATIENCE / 4);
     // No sleep inside `clone` is interruptible.
-    let may_be_cloning = |tid| match tasks::status(tid, "State") {
+    let may_be_cloning = |tid| match host.status(tid, "State") {
         Ok(state) => state.starts_with(['R', 'D']),
         Err(error) => !tasks::is_gone(&error),
     };
-    let mut attr = probe::dummy();
+    let mut attr = trial::dummy();
     attr.set_config(Software::TASK_CLOCK.0).set_disabled(false);
     let own = current_thread_id();
     let mut suspects = Vec::new();
     // Keeps a descriptor free for the reads of procfs that follow.
-    let spare = std::fs::File::open("/proc/self")?;
+    let spare = std::fs::File::open(host.path("proc/self"))?;
     for &tid in threads
         .iter()
         .filter(|&&tid| tid != own && may_be_cloning(tid))
     {
-        match Descriptor::open(&attr, Scope::thread(tid), None) {
+        match host.open(&attr, Scope::thread(tid), None) {
             Ok(clock) => suspects.push((tid, clock)),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
             Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
@@ -177,3 +181,7 @@ fn clones_have_finished(threads: &[u32], deadline: Instant) -> io::Result<bool> 
     }
     Ok(suspects.is_empty())
 }
+
+#[cfg(test)]
+#[path = "attach_tests.rs"]
+mod tests;

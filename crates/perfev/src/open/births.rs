@@ -5,9 +5,7 @@
 
 use std::process;
 
-use perfev_core::Scope;
-
-use super::{probe, tasks};
+use crate::host::{Host, Scope, trial};
 use crate::target::Tasks;
 use crate::{Result, Target};
 
@@ -15,12 +13,13 @@ use crate::{Result, Target};
 /// is not done within the target, where it would itself be counted.
 pub(crate) fn despite_births(
     target: &Target,
+    host: &Host,
     mut switch: impl FnMut() -> Result<()>,
 ) -> Result<()> {
     switch()?;
     match &target.tasks {
         Tasks::Processes(pids) if !pids.contains(&process::id()) => {
-            wait_for_births(pids, target.children);
+            wait_for_births(pids, target.children, host);
             switch()
         }
         _ => Ok(()),
@@ -29,15 +28,15 @@ pub(crate) fn despite_births(
 
 /// Returns once the threads that these processes were starting have joined their events' lists, so
 /// that a second switch reaches them. A task that cannot be listed or opened is passed over.
-pub(crate) fn wait_for_births(pids: &[u32], with_children: bool) {
+pub(crate) fn wait_for_births(pids: &[u32], with_children: bool, host: &Host) {
     let family = with_children
-        .then(|| tasks::with_descendants(pids).ok())
+        .then(|| host.with_descendants(pids).ok())
         .flatten();
-    let dummy = probe::dummy();
+    let dummy = trial::dummy();
     for &pid in family.as_deref().unwrap_or(pids) {
-        for tid in tasks::threads(pid).unwrap_or_default() {
+        for tid in host.threads(pid).unwrap_or_default() {
             // Opening an event on a thread takes the lock that it holds while its events are copied.
-            probe::refusal(&dummy, Scope::thread(tid));
+            host.refusal(&dummy, Scope::thread(tid));
         }
     }
 }

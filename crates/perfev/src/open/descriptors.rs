@@ -3,12 +3,14 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use perfev_core::{Attr, Descriptor, OpenError, OpenStep, Scope};
+use perfev_core::Attr;
 
+use super::explain::{self, Failure};
 use super::hotplug::OpenedCpus;
 use super::plan::{Lane, Placements, Plan, Timing};
-use super::{Opener, Request, Site, TIMES, probe};
-use crate::{Result, Target, explain};
+use super::{Opener, Request, Site, TIMES};
+use crate::host::{Fd, Host, Refusal, Scope, trial};
+use crate::{Result, Target};
 
 /// A task that keeps starting threads may do so between any two members of a group.
 const GROUP_ATTEMPTS: usize = 100;
@@ -42,16 +44,17 @@ pub(crate) struct OpenGroup {
     pub(crate) requests: Vec<Request>,
     pub(crate) shape: Arc<Shape>,
     /// By member, then by slot.
-    pub(crate) descriptors: Vec<Vec<Arc<Descriptor>>>,
+    pub(crate) descriptors: Vec<Vec<Fd>>,
     /// One per slot under [`Timing::Witnessed`].
-    pub(crate) witnesses: Vec<Descriptor>,
+    pub(crate) witnesses: Vec<Fd>,
     /// If its descriptors are tied to CPUs.
     pub(crate) cpus: Option<Arc<OpenedCpus>>,
+    pub(crate) host: Host,
 }
 
 impl OpenGroup {
     /// What a plan would have made of [`alone`](super::alone)'s result.
-    pub(crate) fn alone(request: Request, descriptor: Arc<Descriptor>, thread: u32) -> Self {
+    pub(crate) fn alone(request: Request, descriptor: Fd, thread: u32, host: Host) -> Self {
         let plan = Plan {
             lanes: vec![Lane {
                 cpu: None,
@@ -69,18 +72,9 @@ impl OpenGroup {
             descriptors: vec![vec![descriptor]],
             witnesses: Vec::new(),
             cpus: None,
+            host,
         }
     }
-}
-
-/// A refused open, with what it takes to explain it once everything else is closed.
-pub(crate) struct Failure<'a> {
-    pub(crate) error: OpenError,
-    pub(crate) request: &'a Request,
-    pub(crate) attr: Attr,
-    pub(crate) scope: Scope<'a>,
-    pub(crate) thread: Option<u32>,
-    pub(crate) is_member: bool,
 }
 
 pub(super) struct Planned {
@@ -92,14 +86,15 @@ pub(super) struct Planned {
 pub(super) struct Job<'t> {
     pub(super) groups: Vec<Planned>,
     pub(super) target: &'t Target,
+    pub(super) host: &'t Host,
     pub(super) cgroup: Option<File>,
     pub(super) cpus: Option<Arc<OpenedCpus>>,
 }
 
 /// One group's descriptors so far.
 struct Table {
-    descriptors: Vec<Vec<Arc<Descriptor>>>,
-    witnesses: Vec<Descriptor>,
+    descriptors: Vec<Vec<Fd>>,
+    witnesses: Vec<Fd>,
 }
 
 impl Table {
@@ -154,9 +149,10 @@ impl Job<'_> {
                 .unwrap_or(1),
             ring_bytes: ring_bytes.unwrap_or(0),
         };
-        failure
-            .request
-            .describe(explain::refusal(failure, self.target, needs), self.target)
+        failure.request.describe(
+            explain::refusal(failure, self.target, needs, self.host),
+            self.target,
+        )
     }
 
     fn try_open_all(
@@ -236,17 +232,14 @@ impl Job<'_> {
         opener: &mut dyn Opener,
     ) -> Opened<'a, ()> {
         for member in 0..group.requests.len() {
-            let leader = table.descriptors[0]
-                .last()
-                .filter(|_| member > 0)
-                .map(|leader| &**leader);
+            let leader = table.descriptors[0].last().filter(|_| member > 0);
             let descriptor = self.open_one(group, member, thread, lane, leader, opener)?;
             table.descriptors[member].push(descriptor);
         }
         if group.plan.timing == Timing::Witnessed {
             let (request, scope) = (&group.requests[0], self.scope(thread, lane));
             let attr = witness(&request.attr);
-            match uninterrupted(|| Descriptor::open(&attr, scope, None)) {
+            match uninterrupted(|| self.host.open(&attr, scope, None)) {
                 Ok(witness) => table.witnesses.push(witness),
                 Err(error) => {
                     return Err(Box::new(Failure {
@@ -254,7 +247,6 @@ impl Job<'_> {
                         request,
                         attr,
                         scope,
-                        thread,
                         is_member: false,
                     }));
                 }
@@ -269,9 +261,9 @@ impl Job<'_> {
         member: usize,
         thread: Option<u32>,
         lane: Lane,
-        leader: Option<&Descriptor>,
+        leader: Option<&Fd>,
         opener: &mut dyn Opener,
-    ) -> Opened<'a, Arc<Descriptor>> {
+    ) -> Opened<'a, Fd> {
         let (request, scope) = (&group.requests[member], self.scope(thread, lane));
         let mut attr = request.attr.clone();
         if let Some(instance) = lane.pmu.and_then(|pmu| group.placements[member].get(pmu)) {
@@ -279,10 +271,9 @@ impl Job<'_> {
         }
         let site = Site {
             request,
-            plan: &group.plan,
+            host: self.host,
             scope,
             leader,
-            cpu: lane.cpu,
         };
         uninterrupted(|| opener.open(&attr, site)).map_err(|error| {
             Box::new(Failure {
@@ -290,19 +281,16 @@ impl Job<'_> {
                 request,
                 attr,
                 scope,
-                thread,
                 is_member: member > 0,
             })
         })
     }
 
     fn scope(&self, thread: Option<u32>, lane: Lane) -> Scope<'_> {
-        match (thread, lane.cpu, &self.cgroup) {
-            (Some(tid), Some(cpu), _) => Scope::thread(tid).on_cpu(cpu),
-            (Some(tid), None, _) => Scope::thread(tid),
-            (None, Some(cpu), Some(cgroup)) => Scope::cgroup(cgroup, cpu),
-            (None, Some(cpu), None) => Scope::cpu(cpu),
-            (None, None, _) => unreachable!("a plan for CPUs gives every lane a CPU"),
+        Scope {
+            thread,
+            cpu: lane.cpu,
+            cgroup: self.cgroup.as_ref(),
         }
     }
 
@@ -310,7 +298,7 @@ impl Job<'_> {
     pub(super) fn extend(&self, open: &mut OpenGroup) -> Result<()> {
         let group = &self.groups[0];
         let member = group.requests.len() - 1;
-        let in_slot = |(slot, leader): (usize, &Arc<Descriptor>)| {
+        let in_slot = |(slot, leader): (usize, &Fd)| {
             let (thread, lane) = open.shape.slot(slot);
             self.open_one(group, member, thread, lane, Some(leader), &mut super::Plain)
         };
@@ -325,9 +313,10 @@ impl Job<'_> {
                 rings: 0,
                 ring_bytes: 0,
             };
-            failure
-                .request
-                .describe(explain::refusal(&failure, self.target, needs), self.target)
+            failure.request.describe(
+                explain::refusal(&failure, self.target, needs, self.host),
+                self.target,
+            )
         })?;
         open.descriptors.push(descriptors);
         open.requests.push(group.requests[member].clone());
@@ -347,6 +336,7 @@ impl Job<'_> {
             }),
             descriptors: table.descriptors,
             witnesses: table.witnesses,
+            host: self.host.clone(),
         };
         self.groups
             .into_iter()
@@ -356,21 +346,8 @@ impl Job<'_> {
     }
 }
 
-impl Failure<'_> {
-    /// Whether the thread exited. If it did so just after its leader opened, that is `ENODEV`.
-    pub(crate) fn is_exit(&self) -> bool {
-        match self.error.raw_os_error() {
-            Some(libc::ESRCH) => true,
-            Some(libc::ENODEV) => {
-                self.thread.is_some() && (self.is_member || self.error.step() != OpenStep::Open)
-            }
-            _ => false,
-        }
-    }
-}
-
 /// The limit is for a seccomp filter, which can give any errno for ever.
-fn uninterrupted<T>(mut open: impl FnMut() -> Result<T, OpenError>) -> Result<T, OpenError> {
+fn uninterrupted<T>(mut open: impl FnMut() -> Result<T, Refusal>) -> Result<T, Refusal> {
     for _ in 1..INTERRUPTED_ATTEMPTS {
         match open() {
             Err(error) if error.raw_os_error() == Some(libc::EINTR) => {}
@@ -380,7 +357,7 @@ fn uninterrupted<T>(mut open: impl FnMut() -> Result<T, OpenError>) -> Result<T,
     open()
 }
 
-fn has_partial_copy(leader: &Descriptor, group: &[Request]) -> bool {
+fn has_partial_copy(leader: &Fd, group: &[Request]) -> bool {
     let mut words = vec![0; group[0].read_format().size(group.len()) / 8];
     leader
         .read(&mut words)
@@ -389,7 +366,7 @@ fn has_partial_copy(leader: &Descriptor, group: &[Request]) -> bool {
 
 /// A dummy event that starts, ends and is inherited together with `leader`.
 fn witness(leader: &Attr) -> Attr {
-    let mut attr = probe::dummy();
+    let mut attr = trial::dummy();
     attr.set_read_format(TIMES.bits());
     attr.set_inherit(leader.inherit())
         .set_inherit_thread(leader.inherit_thread());

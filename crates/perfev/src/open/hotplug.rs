@@ -18,7 +18,7 @@ pub(crate) struct OpenedCpus {
 }
 
 impl OpenedCpus {
-    pub(super) fn note(host: Host<'_>, target: &Target, online: &CpuSet) -> Self {
+    pub(super) fn note(host: &Host, target: &Target, online: &CpuSet) -> Self {
         let is_wanted = |cpu| target.cpus().is_none_or(|cpus| cpus.contains(cpu));
         let watched = online
             .iter()
@@ -29,7 +29,7 @@ impl OpenedCpus {
         }
     }
 
-    pub(crate) fn have_changed(&self, host: Host<'_>) -> bool {
+    pub(crate) fn have_changed(&self, host: &Host) -> bool {
         let has_left = |&(cpu, then): &(u32, _)| incarnation(host, cpu) != then;
         let has_grown = |then: &CpuSet| {
             host.online_cpus()
@@ -42,7 +42,7 @@ impl OpenedCpus {
 }
 
 /// The inode of a directory that the kernel makes anew each time that the CPU comes online.
-fn incarnation(host: Host<'_>, cpu: u32) -> Option<u64> {
+fn incarnation(host: &Host, cpu: u32) -> Option<u64> {
     let topology = host.path(format!("{CPUS}/cpu{cpu}/topology")).metadata();
     #[cfg(unix)]
     return Some(std::os::unix::fs::MetadataExt::ino(&topology.ok()?));
@@ -55,7 +55,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::host::tests::machine;
+    use crate::host::script::machine;
 
     #[test]
     fn a_target_changes_with_the_cpus_that_it_depends_on() {
@@ -64,7 +64,7 @@ mod tests {
             ("sys/devices/system/cpu/cpu0/topology/core_id", "0"),
             ("sys/devices/system/cpu/cpu1/topology/core_id", "1"),
         ]);
-        let (host, cpus) = (Host::at(root.path()), root.path().join(CPUS));
+        let (host, cpus) = (&Host::at(root.path()), root.path().join(CPUS));
         let targets = [
             Target::system(),
             Target::system().on([0]),

@@ -3,27 +3,26 @@
 mod attach;
 mod births;
 mod descriptors;
+pub(crate) mod explain;
 mod hotplug;
 pub(crate) mod plan;
-pub(crate) mod probe;
 mod request;
-pub(crate) mod tasks;
 
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use perfev_core::{Attr, Descriptor, OpenError, Scope, current_thread_id};
+use perfev_core::{Attr, current_thread_id};
 
 pub(crate) use births::{despite_births, wait_for_births};
-pub(crate) use descriptors::{Failure, OpenGroup, Shape};
 use descriptors::{Job, Planned};
+pub(crate) use descriptors::{OpenGroup, Shape};
 use hotplug::OpenedCpus;
-use plan::{Machine, Plan};
-pub(crate) use request::{Request, TIMES, period_fault};
+use plan::Machine;
+pub(crate) use request::{MAX_GROUP, Request, TIMES, period_fault};
 
-use crate::host::Host;
+use crate::host::{Fd, Host, Refusal, Scope};
 use crate::target::Tasks;
 use crate::{Caveat, Error, ErrorKind, Result, Target};
 
@@ -31,16 +30,15 @@ use crate::{Caveat, Error, ErrorKind, Result, Target};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Site<'a> {
     pub(crate) request: &'a Request,
-    pub(crate) plan: &'a Plan,
+    pub(crate) host: &'a Host,
     pub(crate) scope: Scope<'a>,
-    pub(crate) leader: Option<&'a Descriptor>,
-    pub(crate) cpu: Option<u32>,
+    pub(crate) leader: Option<&'a Fd>,
 }
 
 /// Opens single descriptors. Mappings have to be made at that moment, so their owners take part.
 pub(crate) trait Opener {
-    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
-        Descriptor::open(attr, site.scope, site.leader).map(Arc::new)
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Fd, Refusal> {
+        site.host.open(attr, site.scope, site.leader)
     }
 
     /// Everything opened so far is being closed.
@@ -61,9 +59,10 @@ impl Opener for Plain {}
 pub(crate) fn groups(
     groups: Vec<Vec<Request>>,
     target: &Target,
+    host: &Host,
     opener: &mut dyn Opener,
 ) -> Result<Vec<OpenGroup>> {
-    let mut job = prepare(groups, target, opener.ring_bytes().is_some())?;
+    let mut job = prepare(groups, target, host, opener.ring_bytes().is_some())?;
     let own_thread;
     let threads = match &target.tasks {
         Tasks::Processes(pids) => {
@@ -89,15 +88,15 @@ pub(crate) fn groups(
 
 /// The commonest case without a plan: one plain event that follows the calling thread. Returns its
 /// descriptor and the thread's id. Any other case, and any failure, is left to [`groups`].
-pub(crate) fn alone(request: &Request, target: &Target) -> Option<(Arc<Descriptor>, u32)> {
+pub(crate) fn alone(request: &Request, target: &Target, host: &Host) -> Option<(Fd, u32)> {
     let is_plain = *target == Target::this_thread()
         && request.read_format() == TIMES
         && request.event.instances.is_empty()
-        && (request.is_software() || core_kinds().ok()?.is_empty());
+        && (request.is_software() || host.hybrid_kinds().ok()?.is_empty());
     let descriptor = is_plain
-        .then(|| Descriptor::open(&request.attr, Scope::this_thread(), None))?
+        .then(|| host.open(&request.attr, Scope::this_thread(), None))?
         .ok()?;
-    Some((Arc::new(descriptor), current_thread_id()))
+    Some((descriptor, current_thread_id()))
 }
 
 /// Adds a member to an open group in place. That takes an unchanged plan, and no inheritance: once
@@ -118,25 +117,31 @@ pub(crate) fn try_extend(group: &mut OpenGroup, member: &Request, target: &Targe
         .chain([member])
         .cloned()
         .collect();
-    let job = prepare(vec![deciding], target, false)?;
+    let host = group.host.clone();
+    let job = prepare(vec![deciding], target, &host, false)?;
     if job.groups[0].plan != group.shape.plan {
         return Ok(false);
     }
     job.extend(group).map(|()| true)
 }
 
-fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Result<Job<'_>> {
+fn prepare<'t>(
+    groups: Vec<Vec<Request>>,
+    target: &'t Target,
+    host: &'t Host,
+    has_rings: bool,
+) -> Result<Job<'t>> {
     let requests = || groups.iter().flatten();
     let named = requests()
         .find(|request| !request.is_dummy())
         .unwrap_or(&groups[0][0]);
     let describe = |error| named.describe(error, target);
-    check_target(target).map_err(describe)?;
+    check_target(target, host).map_err(describe)?;
 
     let core_kinds = if requests().all(Request::is_software) {
         Vec::new()
     } else {
-        core_kinds().map_err(describe)?
+        host.hybrid_kinds().map_err(describe)?
     };
     let is_one_thread = matches!(&target.tasks, Tasks::ThisThread)
         || matches!(&target.tasks, Tasks::Threads(tids) if tids.len() == 1);
@@ -152,13 +157,13 @@ fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Resul
         || !core_kinds.is_empty()
         || requests().any(|request| !request.event.instances.is_empty());
     let online = if needs_cpus {
-        Host::current().online_cpus().map_err(describe)?
+        host.online_cpus().map_err(describe)?
     } else {
         Default::default()
     };
-    let cpus = needs_cpus.then(|| Arc::new(OpenedCpus::note(Host::current(), target, &online)));
+    let cpus = needs_cpus.then(|| Arc::new(OpenedCpus::note(host, target, &online)));
     let machine = Machine { online, core_kinds };
-    let cgroup = open_cgroup(target).map_err(describe)?;
+    let cgroup = open_cgroup(target, host).map_err(describe)?;
 
     let plan = |requests: Vec<Request>| {
         let (plan, placements) = plan::plan(&requests, target, &machine, per_cpu)?;
@@ -171,13 +176,14 @@ fn prepare(groups: Vec<Vec<Request>>, target: &Target, has_rings: bool) -> Resul
     Ok(Job {
         groups: groups.into_iter().map(plan).collect::<Result<_>>()?,
         target,
+        host,
         cgroup,
         cpus,
     })
 }
 
-fn check_target(target: &Target) -> Result<()> {
-    if !cfg!(any(target_os = "linux", target_os = "android")) {
+fn check_target(target: &Target, host: &Host) -> Result<()> {
+    if host.is_real() && !cfg!(any(target_os = "linux", target_os = "android")) {
         return Err(Error::new(
             ErrorKind::Unsupported,
             "perf events exist only on Linux and Android",
@@ -198,28 +204,9 @@ fn check_target(target: &Target) -> Result<()> {
     }
 }
 
-/// The kinds of core, if there are several. Which PMUs exist is read once; their CPUs can change.
-fn core_kinds() -> Result<Vec<crate::host::CoreKind>> {
-    static IS_UNIFORM: OnceLock<()> = OnceLock::new();
-    if IS_UNIFORM.get().is_none() {
-        match Host::current().core_kinds() {
-            Ok(kinds) if kinds.len() > 1 => return Ok(kinds),
-            Ok(_) => _ = IS_UNIFORM.set(()),
-            // Sandboxes hide sysfs. If the machine is hybrid after all, readings are not exact.
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
-                ) => {}
-            Err(error) => return Err(Error::io("list the PMUs in sysfs", &error)),
-        }
-    }
-    Ok(Vec::new())
-}
-
-fn open_cgroup(target: &Target) -> Result<Option<File>> {
+fn open_cgroup(target: &Target, host: &Host) -> Result<Option<File>> {
     match &target.tasks {
-        Tasks::CgroupPath(path) => open_cgroup_path(path).map(Some),
+        Tasks::CgroupPath(path) => open_cgroup_path(path, host).map(Some),
         Tasks::CgroupDirectory(directory) => {
             let failed = |error: &io::Error| Error::io("keep the cgroup's directory open", error);
             let directory = directory.0.as_ref().as_ref().map_err(failed)?;
@@ -229,8 +216,8 @@ fn open_cgroup(target: &Target) -> Result<Option<File>> {
     }
 }
 
-fn open_cgroup_path(path: &Path) -> Result<File> {
-    let root = Host::current().cgroup_root();
+fn open_cgroup_path(path: &Path, host: &Host) -> Result<File> {
+    let root = host.cgroup_root();
     let root = root.map_err(|error| Error::io("read /proc/self/mounts", &error))?;
     let Some(root) = root else {
         return Err(

@@ -3,7 +3,7 @@
 use perfev_sys as sys;
 
 use super::Request;
-use crate::events::{Encoding, Instance};
+use crate::event::{Encoding, Instance};
 use crate::host::CoreKind;
 use crate::{CpuSet, Error, ErrorKind, Result, Target};
 

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::Builder;
-use crate::events::{Event, Hardware, Raw, Software};
+use crate::event::{Event, Hardware, Raw, Software};
 
 fn machine(online: &str, kinds: &[(&str, u32, &str)]) -> Machine {
     let kind = |&(name, event_type, cpus): &(&str, u32, &str)| CoreKind {
@@ -47,7 +47,11 @@ fn planned(
     per_cpu: bool,
 ) -> Result<(Opens, Timing)> {
     let builders: Vec<_> = events.iter().map(Builder::new).collect();
-    let group = Request::group(&builders.iter().collect::<Vec<_>>(), target)?;
+    let group = Request::group(
+        &builders.iter().collect::<Vec<_>>(),
+        target,
+        &crate::host::Host::current(),
+    )?;
     let (plan, placements) = plan(&group, target, machine, per_cpu)?;
     let last = group.len() - 1;
     let open = |lane: &Lane| {

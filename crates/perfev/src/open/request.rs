@@ -3,11 +3,14 @@
 use perfev_core::Attr;
 use perfev_sys as sys;
 
-use super::probe::Support;
-use crate::events::{Encoding, Event, Modes, Software};
+use crate::event::{Encoding, Event, Modes, Software};
+use crate::host::Host;
+use crate::host::trial::Support;
 use crate::target::Tasks;
 use crate::{Builder, Caveat, Error, ErrorKind, ReadFormat, Result, SampleFlag, Target};
 
+/// As many events as the kernel returns in one read, whatever the options.
+pub(crate) const MAX_GROUP: usize = 681;
 /// The kernel raises a shorter period of a clock event to this without a word.
 const MIN_CLOCK_PERIOD: u64 = 10_000;
 
@@ -25,7 +28,7 @@ pub(crate) struct Request {
 
 impl Request {
     /// An event on its own, or one that leads a group.
-    pub(crate) fn leader(builder: &Builder, target: &Target) -> Result<Self> {
+    pub(crate) fn leader(builder: &Builder, target: &Target, host: &Host) -> Result<Self> {
         let mut request = Self::new(builder);
         let attr = &mut request.attr;
         request.starts_enabled = !attr.disabled();
@@ -46,7 +49,7 @@ impl Request {
             _ if target.is_cpu_wide() => _ = attr.set_inherit(false).set_inherit_thread(false),
             _ if !by_default => {}
             _ if target.children => _ = attr.set_inherit(true),
-            Tasks::Processes(_) if Support::InheritThread.is_missing() => {
+            Tasks::Processes(_) if host.lacks(Support::InheritThread) => {
                 attr.set_inherit(true);
                 request.caveats.push(Caveat::ChildrenIncluded);
             }
@@ -111,7 +114,7 @@ impl Request {
     }
 
     /// A leader and its members, which are read in one call.
-    pub(crate) fn group(builders: &[&Builder], target: &Target) -> Result<Vec<Self>> {
+    pub(crate) fn group(builders: &[&Builder], target: &Target, host: &Host) -> Result<Vec<Self>> {
         let Some((leader, members)) = builders.split_first() else {
             return Err(Error::invalid(
                 "the group has no events",
@@ -119,7 +122,7 @@ impl Request {
             ));
         };
         let mut group = Vec::with_capacity(builders.len());
-        group.push(Self::leader(leader, target)?);
+        group.push(Self::leader(leader, target, host)?);
         for member in members {
             Self::check_room(&group, target)?;
             group.push(Self::member(member, &group[0], target)?);
@@ -129,7 +132,7 @@ impl Request {
     }
 
     pub(crate) fn check_room(group: &[Self], target: &Target) -> Result<()> {
-        if group.len() < crate::Group::MAX_EVENTS {
+        if group.len() < MAX_GROUP {
             return Ok(());
         }
         let cause = format!(

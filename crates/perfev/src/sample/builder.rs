@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use perfev_core::{Attr, Descriptor, OpenError, OverwriteRing, Ring, RingSize};
+use perfev_core::{Attr, Descriptor, OpenError, OverwriteRing, Ring, RingSize, Scope};
 use perfev_sys as sys;
 
 use super::sources::Sources;
 use super::{FlightRecorder, Sampler};
-use crate::events::{Encoding, Software};
-use crate::open::probe::Support;
+use crate::event::{Encoding, Software};
+use crate::host::trial::Support;
+use crate::host::{Fd, Host, Refusal};
 use crate::open::{self, Opener, Plain, Request, Site};
 use crate::{Builder, Caveat, Error, ErrorKind, ReadFormat, Result, SampleFlag, Target};
 
@@ -57,7 +58,7 @@ pub struct SamplerBuilder {
     describe_existing: bool,
     pub(super) merge_delay: Duration,
     /// Asks the kernel, except in the test of kernels before Linux 6.0.
-    pub(super) lacks_lost_count: fn() -> bool,
+    pub(super) lacks_lost_count: fn(&Host) -> bool,
 }
 
 impl Default for SamplerBuilder {
@@ -70,7 +71,7 @@ impl Default for SamplerBuilder {
             aux: None,
             describe_existing: true,
             merge_delay: Duration::from_millis(100),
-            lacks_lost_count: || Support::LostCount.is_missing(),
+            lacks_lost_count: |host| host.lacks(Support::LostCount),
         }
     }
 }
@@ -144,13 +145,11 @@ impl SamplerBuilder {
             .aux
             .map(|(bytes, mode)| Ok::<_, Error>((ring_size(bytes)?, mode)))
             .transpose()?;
-        let make = |attr: &Attr, site: Site<'_>, size| match aux {
-            None => Ring::open(attr, site.scope, site.leader, size),
-            Some((aux, AuxMode::Forward)) => {
-                Ring::open_with_aux(attr, site.scope, site.leader, size, aux)
-            }
+        let make = |attr: &Attr, scope: Scope<'_>, leader: Option<&Descriptor>, size| match aux {
+            None => Ring::open(attr, scope, leader, size),
+            Some((aux, AuxMode::Forward)) => Ring::open_with_aux(attr, scope, leader, size, aux),
             Some((aux, AuxMode::Snapshot)) => {
-                Ring::open_with_aux_snapshots(attr, site.scope, site.leader, size, aux)
+                Ring::open_with_aux_snapshots(attr, scope, leader, size, aux)
             }
         };
         let (sources, rings) = self.open(false, &make, Ring::descriptor)?;
@@ -169,8 +168,8 @@ impl SamplerBuilder {
                 "build a sampler with aux_snapshot_bytes",
             ));
         }
-        let make = |attr: &Attr, site: Site<'_>, size| {
-            OverwriteRing::open(attr, site.scope, site.leader, size)
+        let make = |attr: &Attr, scope: Scope<'_>, leader: Option<&Descriptor>, size| {
+            OverwriteRing::open(attr, scope, leader, size)
         };
         let (sources, rings) = self.open(true, &make, OverwriteRing::descriptor)?;
         FlightRecorder::new(sources, rings.into_values().collect())
@@ -189,17 +188,18 @@ impl SamplerBuilder {
                 .chain(builders().map(|builder| &builder.target)),
         )?;
         let size = ring_size(self.ring_bytes)?;
-        let groups = self.requests(&target, backward, size)?;
+        let host = Host::current();
+        let groups = self.requests(&target, &host, backward, size)?;
         let mut rings = Rings {
             by_cpu: BTreeMap::new(),
             size,
             make,
             owner,
         };
-        let groups = open::groups(groups, &target, &mut rings)?;
+        let groups = open::groups(groups, &target, &host, &mut rings)?;
         let wants_period =
             builders().map(|builder| builder.attr.sample_type() & sys::PERF_SAMPLE_PERIOD != 0);
-        let sources = Sources::new(groups, wants_period, target, self.describe_existing)?;
+        let sources = Sources::new(groups, wants_period, target, host, self.describe_existing)?;
         sources.redirect(|cpu| owner(&rings.by_cpu[&cpu]))?;
         Ok((sources, rings.by_cpu))
     }
@@ -207,6 +207,7 @@ impl SamplerBuilder {
     fn requests(
         &self,
         target: &Target,
+        host: &Host,
         backward: bool,
         size: RingSize,
     ) -> Result<Vec<Vec<Request>>> {
@@ -230,7 +231,7 @@ impl SamplerBuilder {
             ));
         }
         let is_shared = self.groups.iter().flatten().count() > 1;
-        let lacks_lost_count = (self.lacks_lost_count)();
+        let lacks_lost_count = (self.lacks_lost_count)(host);
         let watermark = self.watermark(size)?;
 
         let mut groups = Vec::new();
@@ -239,7 +240,7 @@ impl SamplerBuilder {
             builders
                 .iter_mut()
                 .for_each(|builder| _ = builder.clockid(clock.map(crate::Clock::new)));
-            let mut group = Request::group(&builders.iter().collect::<Vec<_>>(), target)?;
+            let mut group = Request::group(&builders.iter().collect::<Vec<_>>(), target, host)?;
             if !group.iter().any(writes_records) && (index > 0 || self.aux.is_none()) {
                 sample_every_hit(&mut group[0])
                     .map_err(|error| group[0].describe(error, target))?;
@@ -292,6 +293,33 @@ impl SamplerBuilder {
                 Ok(room.filter(|&room| room < mark).or(lowest))
             }
         }
+    }
+}
+
+impl Builder {
+    /// Opens a [`Sampler`] whose rings hold at least `ring_bytes` each. For several events, see
+    /// [`Sampler::builder`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
+    pub fn build_sampler(&self, ring_bytes: usize) -> Result<Sampler> {
+        Sampler::builder()
+            .event(self)
+            .ring_bytes(ring_bytes)
+            .build()
+    }
+
+    /// Opens a [`FlightRecorder`] that keeps about the latest `ring_bytes` of each ring.
+    ///
+    /// # Errors
+    ///
+    /// As for [`SamplerBuilder::build`](crate::SamplerBuilder::build).
+    pub fn build_flight_recorder(&self, ring_bytes: usize) -> Result<FlightRecorder> {
+        Sampler::builder()
+            .event(self)
+            .ring_bytes(ring_bytes)
+            .build_flight_recorder()
     }
 }
 
@@ -423,7 +451,8 @@ fn adapt(request: &mut Request, is_shared: bool, backward: bool, size: RingSize)
 
 /// Rings by their CPU. A single thread's ring has none.
 pub(super) type ByCpu<R> = BTreeMap<Option<u32>, R>;
-type MakeRing<'a, R> = dyn Fn(&Attr, Site<'_>, RingSize) -> Result<R, OpenError> + 'a;
+type MakeRing<'a, R> =
+    dyn Fn(&Attr, Scope<'_>, Option<&Descriptor>, RingSize) -> Result<R, OpenError> + 'a;
 
 /// Maps a ring for the first descriptor on each CPU, which is always a leader. If that one is
 /// dropped because its thread exited, it stays disabled and still serves as the ring's owner.
@@ -435,14 +464,15 @@ struct Rings<'a, R> {
 }
 
 impl<R> Opener for Rings<'_, R> {
-    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Arc<Descriptor>, OpenError> {
-        if self.by_cpu.contains_key(&site.cpu) {
+    fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Fd, Refusal> {
+        if self.by_cpu.contains_key(&site.scope.cpu) {
             return Plain.open(attr, site);
         }
-        let ring = (self.make)(attr, site, self.size)?;
-        Ok(Arc::clone((self.owner)(
-            self.by_cpu.entry(site.cpu).or_insert(ring),
-        )))
+        let make =
+            |leader: Option<&Descriptor>| (self.make)(attr, site.scope.into(), leader, self.size);
+        let ring = site.host.open_in_core(site.leader, make)?;
+        let ring = self.by_cpu.entry(site.scope.cpu).or_insert(ring);
+        Ok(Fd::Real(Arc::clone((self.owner)(ring))))
     }
 
     fn discard(&mut self) {

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use crate::events::Software;
+use crate::event::Software;
 use crate::{Builder, Clock, Error, ErrorKind, Result, SampleFlag, Sampler};
 
 /// Turns record times into those of a POSIX clock.

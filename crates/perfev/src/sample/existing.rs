@@ -1,7 +1,7 @@
 //! Records for the threads and mappings that were there before sampling began, from procfs.
 
 use std::collections::BTreeMap;
-use std::{fs, io, process, str};
+use std::{io, process, str};
 
 use perfev_core::Attr;
 use perfev_record::encode::{Encoder, Mapping};
@@ -9,8 +9,7 @@ use perfev_record::{Inode, Layout, Layouts};
 
 use super::SampledEvent;
 use crate::Target;
-use crate::host::Host;
-use crate::open::tasks;
+use crate::host::{Host, tasks};
 use crate::target::Tasks;
 
 /// The first event that asks for a kind of record, which that kind is then written for.
@@ -41,6 +40,7 @@ impl Author<'_> {
 
 pub(super) fn describe(
     target: &Target,
+    host: &Host,
     events: &[SampledEvent],
     layouts: &Layouts,
     out: &mut Vec<u8>,
@@ -62,14 +62,14 @@ pub(super) fn describe(
         return Ok(());
     };
     // Otherwise every task would seem to have exited, or be taken for a stranger with its id.
-    if !Host::current().has_own_procfs()? {
+    if !host.has_own_procfs()? {
         let cause = "/proc is missing, or of another PID namespace";
         return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
     }
-    for (pid, tids) in threads_by_process(target, &events[0])? {
-        let parent = available(tasks::status_number(pid, "PPid"))?;
+    for (pid, tids) in threads_by_process(target, host, &events[0])? {
+        let parent = available(host.status_number(pid, "PPid"))?;
         for &tid in &tids {
-            let name = available(fs::read(format!("/proc/{pid}/task/{tid}/comm")))?;
+            let name = available(host.read_bytes(format!("proc/{pid}/task/{tid}/comm")))?;
             let Some(name) = name.strip_suffix(b"\n") else {
                 continue;
             };
@@ -82,7 +82,7 @@ pub(super) fn describe(
             })?;
         }
         if code.or(data).is_some() {
-            describe_mappings(pid, &tids, code, data, out)?;
+            describe_mappings(host, pid, &tids, code, data, out)?;
         }
     }
     Ok(())
@@ -98,22 +98,23 @@ fn available<T: Default>(result: io::Result<T>) -> io::Result<T> {
 
 fn threads_by_process(
     target: &Target,
+    host: &Host,
     event: &SampledEvent,
 ) -> io::Result<BTreeMap<u32, Vec<u32>>> {
-    let process_of = |tid| available(tasks::status_number(tid, "Tgid").map(Some));
+    let process_of = |tid| available(host.status_number(tid, "Tgid").map(Some));
     let pids = match &target.tasks {
         // Until its release it is a copy of us, and once it is reaped its id may be another's.
         Tasks::Command { pid, .. } => {
-            let is_ours = available(tasks::status_number(*pid, "PPid"))? == process::id();
+            let is_ours = available(host.status_number(*pid, "PPid"))? == process::id();
             match is_ours && !target.awaits_exec() {
-                true => tasks::with_descendants(&[*pid])?,
+                true => host.with_descendants(&[*pid])?,
                 false => Vec::new(),
             }
         }
-        Tasks::Processes(pids) if target.children => tasks::with_descendants(pids)?,
+        Tasks::Processes(pids) if target.children => host.with_descendants(pids)?,
         Tasks::Processes(pids) => pids.clone(),
         Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_) => {
-            tasks::all_processes()?
+            host.all_processes()?
         }
         Tasks::ThisThread | Tasks::Threads(_) => {
             let mut processes = BTreeMap::<_, Vec<_>>::new();
@@ -128,13 +129,14 @@ fn threads_by_process(
     let mut processes = BTreeMap::new();
     for pid in pids {
         if let Some(pid) = process_of(pid)? {
-            processes.insert(pid, available(tasks::threads(pid))?);
+            processes.insert(pid, available(host.threads(pid))?);
         }
     }
     Ok(processes)
 }
 
 fn describe_mappings(
+    host: &Host,
     pid: u32,
     tids: &[u32],
     code: Option<Author<'_>>,
@@ -144,7 +146,7 @@ fn describe_mappings(
     // A first thread that has exited has no mappings, though its process does.
     let mut maps = Vec::new();
     for tid in tids {
-        maps = available(fs::read(format!("/proc/{pid}/task/{tid}/maps")))?;
+        maps = available(host.read_bytes(format!("proc/{pid}/task/{tid}/maps")))?;
         if !maps.is_empty() {
             break;
         }

@@ -8,8 +8,9 @@ use perfev_record::{Endian, Layout, Layouts};
 
 use super::builder::{counts_hits, has_side_records};
 use super::existing;
-use crate::events::Event;
-use crate::open::{self, OpenGroup, tasks};
+use crate::event::Event;
+use crate::host::Host;
+use crate::open::{self, OpenGroup};
 use crate::target::Tasks;
 use crate::{Caveat, Counter, Error, ErrorKind, Result, Target};
 
@@ -69,6 +70,7 @@ pub(super) struct Sources {
     pub(super) events: Vec<SampledEvent>,
     pub(super) layouts: Layouts,
     target: Target,
+    host: Host,
     describes_existing: bool,
 }
 
@@ -77,6 +79,7 @@ impl Sources {
         groups: Vec<OpenGroup>,
         mut wants_period: impl Iterator<Item = bool>,
         target: Target,
+        host: Host,
         describes_existing: bool,
     ) -> Result<Self> {
         let (mut events, mut layouts) = (Vec::new(), Layouts::new());
@@ -107,6 +110,7 @@ impl Sources {
             events,
             layouts,
             target,
+            host,
             describes_existing,
         })
     }
@@ -183,7 +187,7 @@ impl Sources {
         };
         let follows_children =
             self.target.children || inheriting().any(|event| !event.attr.inherit_thread());
-        open::wait_for_births(&self.processes_of(event), follows_children);
+        open::wait_for_births(&self.processes_of(event), follows_children, &self.host);
         switch(&mut self.events)
     }
 
@@ -192,7 +196,7 @@ impl Sources {
             Tasks::ThisThread => vec![process::id()],
             Tasks::Processes(pids) => pids.clone(),
             _ => {
-                let process_of = |tid| tasks::status_number(tid, "Tgid").ok();
+                let process_of = |tid| self.host.status_number(tid, "Tgid").ok();
                 event.threads().into_iter().filter_map(process_of).collect()
             }
         };
@@ -226,16 +230,20 @@ impl Sources {
             return Ok(());
         }
         let start = out.len();
-        existing::describe(&self.target, &self.events, &self.layouts, out).map_err(|error| {
-            out.truncate(start);
-            let failed = Error::io("list the existing threads and mappings", &error);
-            match error.kind() {
-                io::ErrorKind::Unsupported => failed
-                    .with_kind(ErrorKind::Unsupported)
-                    .with_hint("mount procfs in this namespace, or set describe_existing(false)"),
-                _ => failed,
-            }
-            .with_target(&self.target)
-        })
+        existing::describe(&self.target, &self.host, &self.events, &self.layouts, out).map_err(
+            |error| {
+                out.truncate(start);
+                let failed = Error::io("list the existing threads and mappings", &error);
+                match error.kind() {
+                    io::ErrorKind::Unsupported => {
+                        failed.with_kind(ErrorKind::Unsupported).with_hint(
+                            "mount procfs in this namespace, or set describe_existing(false)",
+                        )
+                    }
+                    _ => failed,
+                }
+                .with_target(&self.target)
+            },
+        )
     }
 }

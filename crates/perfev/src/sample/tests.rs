@@ -3,7 +3,7 @@
 use perfev_record::encode::Encoder;
 use perfev_testkit::{Pages, require};
 
-use crate::events::Software;
+use crate::event::Software;
 use crate::{Builder, Caveat, Record, SampleFlag, Sampler};
 
 #[test]
@@ -25,7 +25,7 @@ fn without_the_kernels_lost_count_a_loss_shows_with_the_next_record() {
     let mut faults = Builder::new(Software::PAGE_FAULTS);
     faults.sample_period(1).sample(SampleFlag::TIME);
     let mut builder = Sampler::builder();
-    builder.event(&faults).ring_bytes(0).lacks_lost_count = || true;
+    builder.event(&faults).ring_bytes(0).lacks_lost_count = |_| true;
 
     for merges in [false, true] {
         let mut sampler = builder.build().unwrap();

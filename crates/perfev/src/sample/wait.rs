@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use perfev_core::{Descriptor, Poller, Readiness};
 
 use super::sources::Sources;
+use crate::host::Host;
+use crate::open::explain;
 use crate::{Error, ErrorKind, Result};
 
 /// How often a wait reads the pinned events.
@@ -43,7 +45,8 @@ impl Waiter {
     pub(super) fn new(writers: Vec<Vec<Arc<Descriptor>>>) -> Result<Self> {
         let poller = Poller::new().map_err(|error| match error.raw_os_error() {
             Some(libc::EMFILE) => {
-                crate::explain::descriptor_limit(writers.iter().map(Vec::len).sum::<usize>() + 2)
+                let needed = writers.iter().map(Vec::len).sum::<usize>() + 2;
+                explain::descriptor_limit(needed, &Host::current())
             }
             _ => failed(error),
         })?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::metric::{Identity, Metric};
-use crate::events::Entry;
+use crate::spec::Entry;
 use crate::{Error, Reading, Result, Snapshot};
 
 /// What stays the same between the reads of one entry of one set.

@@ -6,7 +6,7 @@ use perfev_core::Attr;
 use perfev_sys as sys;
 
 use super::Count;
-use crate::events::{CacheId, CacheResult, Hardware, Software};
+use crate::event::{CacheId, CacheResult, Hardware, Software};
 
 const PER_SECOND: &str = "/sec";
 

@@ -17,7 +17,8 @@ use opening::{Opened, Tolerance};
 #[cfg(all(test, feature = "serde"))]
 pub(crate) use table::tests::counts_of;
 
-use crate::events::EventList;
+use crate::host::Host;
+use crate::spec::EventList;
 use crate::{Caveat, Counter, ErrorKind, Result, Target, open};
 
 /// Counts a list of events, and reports them by name, with units and derived metrics.
@@ -45,6 +46,7 @@ pub struct CounterSet {
     groups: Vec<(Counter, Vec<usize>)>,
     caveats: Vec<Caveat>,
     target: Target,
+    host: Host,
     time_counted: Duration,
     enabled_at: Option<Instant>,
 }
@@ -70,13 +72,15 @@ impl CounterSet {
     }
 
     fn open_with(events: &EventList, target: &Target, tolerance: Tolerance) -> Result<Self> {
-        let Opened { groups, refusals } = opening::open(events, target, tolerance)?;
+        let host = &Host::current();
+        let Opened { groups, refusals } = opening::open(events, target, host, tolerance)?;
         let entries = events.entries().map(Label::of);
         let mut set = Self {
             entries: entries.map(|label| (label, Outcome::WallClock)).collect(),
             groups: Vec::with_capacity(groups.len()),
             caveats: Vec::new(),
             target: target.clone(),
+            host: host.clone(),
             time_counted: Duration::ZERO,
             enabled_at: None,
         };
@@ -96,7 +100,7 @@ impl CounterSet {
             set.groups.push((leader, entries));
         }
         if set.enabled_at.is_some() {
-            open::despite_births(target, || {
+            open::despite_births(target, host, || {
                 let mut groups = set.groups.iter_mut();
                 groups.try_for_each(|(leader, _)| leader.start_if_asked())
             })?;
@@ -118,7 +122,7 @@ impl CounterSet {
         }
         let is_first = self.enabled_at.is_none() && self.time_counted.is_zero();
         self.enabled_at.get_or_insert_with(Instant::now);
-        open::despite_births(&self.target, || {
+        open::despite_births(&self.target, &self.host, || {
             let leaders = self.groups.iter_mut().map(|(leader, _)| leader);
             let mut due = leaders.filter(|leader| !(is_first && leader.attr().enable_on_exec()));
             due.try_for_each(Counter::enable)
@@ -131,7 +135,7 @@ impl CounterSet {
     ///
     /// As for [`Counter::disable`].
     pub fn disable(&mut self) -> Result<()> {
-        open::despite_births(&self.target, || {
+        open::despite_births(&self.target, &self.host, || {
             let mut groups = self.groups.iter_mut().rev();
             groups.try_for_each(|(leader, _)| leader.disable())
         })?;

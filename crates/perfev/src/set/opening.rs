@@ -2,10 +2,12 @@
 
 use perfev_sys::PERF_TYPE_TRACEPOINT;
 
-use crate::events::{Entry, Event, EventList, Software};
-use crate::open::{self, OpenGroup, Request};
+use crate::event::{Event, Software};
+use crate::host::Host;
+use crate::open::{self, OpenGroup, Request, explain};
+use crate::spec::{Entry, EventList};
 use crate::target::Tasks;
-use crate::{Builder, Error, ErrorKind, Group, Result, Target, explain};
+use crate::{Builder, Error, ErrorKind, Group, Result, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Tolerance {
@@ -22,7 +24,12 @@ pub(super) struct Opened {
 
 type Member<'a> = (usize, &'a Builder);
 
-pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) -> Result<Opened> {
+pub(super) fn open(
+    events: &EventList,
+    target: &Target,
+    host: &Host,
+    tolerance: Tolerance,
+) -> Result<Opened> {
     let Some(first) = events.entries().next() else {
         return Err(Error::invalid("the list has no events", "add at least one"));
     };
@@ -35,6 +42,7 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
     let mut sorter = Sorter {
         target,
         site: &site,
+        host,
         tolerance,
         opened: Opened::default(),
     };
@@ -46,7 +54,7 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
             .collect();
         let members = named.iter().map(|(index, builder)| (*index, builder));
         if let Err(error) = sorter.add(members.collect(), group.is_weak()) {
-            return Err(for_whole_list(error, sorter.opened, events, target));
+            return Err(for_whole_list(error, sorter.opened, events, target, host));
         }
     }
     let mut opened = sorter.opened;
@@ -55,8 +63,8 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
         // An event that counts nothing shows whether the target is at fault, and what its CPUs
         // and threads are.
         let dummy = Event::from(Software::DUMMY).with_name(first.name().to_owned());
-        let requests = Request::group(&[&Builder::new(dummy)], target)?;
-        let group = open::groups(vec![requests], target, &mut open::Plain)?.remove(0);
+        let requests = Request::group(&[&Builder::new(dummy)], target, host)?;
+        let group = open::groups(vec![requests], target, host, &mut open::Plain)?.remove(0);
         opened.groups.push((group, Vec::new()));
     } else if is_trial {
         let trials = opened.groups.iter();
@@ -69,7 +77,7 @@ pub(super) fn open(events: &EventList, target: &Target, tolerance: Tolerance) ->
         opened
             .groups
             .retain(|(group, _)| group.requests.iter().all(is_tracepoint));
-        let groups = open::groups(requests, target, &mut open::Plain)?;
+        let groups = open::groups(requests, target, host, &mut open::Plain)?;
         opened.groups = groups.into_iter().zip(entries).collect();
     }
     Ok(opened)
@@ -83,7 +91,13 @@ fn as_typed(entry: &Entry) -> Option<Builder> {
 }
 
 /// Groups open one by one, so an error about descriptors knows only one group's needs.
-fn for_whole_list(error: Error, opened: Opened, events: &EventList, target: &Target) -> Error {
+fn for_whole_list(
+    error: Error,
+    opened: Opened,
+    events: &EventList,
+    target: &Target,
+    host: &Host,
+) -> Error {
     let slots = opened.groups.first().map(|(group, _)| group.shape.slots());
     let Some(slots) = slots.filter(|_| error.raw_os_error() == Some(libc::EMFILE)) else {
         return error;
@@ -91,7 +105,7 @@ fn for_whole_list(error: Error, opened: Opened, events: &EventList, target: &Tar
     let wanted = events.entries().filter_map(Entry::builder).count() - opened.refusals.len();
     // Reading the limit takes a descriptor.
     drop(opened);
-    explain::descriptor_limit(wanted * slots).with_target(target)
+    explain::descriptor_limit(wanted * slots, host).with_target(target)
 }
 
 /// Sorts events into those that open and those that do not.
@@ -99,6 +113,7 @@ struct Sorter<'a> {
     target: &'a Target,
     /// Where descriptors open: the target, or a stand-in for it.
     site: &'a Target,
+    host: &'a Host,
     tolerance: Tolerance,
     opened: Opened,
 }
@@ -150,8 +165,8 @@ impl Sorter<'_> {
 
     fn try_open(&self, members: &[Member<'_>]) -> Result<OpenGroup> {
         let builders: Vec<_> = members.iter().map(|&(_, builder)| builder).collect();
-        let requests = Request::group(&builders, self.target)?;
-        let groups = open::groups(vec![requests], self.site, &mut open::Plain);
+        let requests = Request::group(&builders, self.target, self.host)?;
+        let groups = open::groups(vec![requests], self.site, self.host, &mut open::Plain);
         Ok(groups
             .map_err(|error| error.with_target(self.target))?
             .remove(0))

@@ -80,8 +80,8 @@ pub(super) mod tests {
 
     use super::*;
     use crate::Reading;
-    use crate::events::EventList;
     use crate::set::count::{Label, Outcome};
+    use crate::spec::EventList;
 
     pub(in crate::set) fn exact(count: u64) -> Reading {
         Reading::new(count, 1, 1)

@@ -1,14 +1,15 @@
+mod forks;
 mod gate;
 mod privilege;
 mod tracefs;
 
-use std::cell::Cell;
 use std::ffi::{c_int, c_ulong, c_void};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
+pub(crate) use forks::{blank_after_fork, forks, thread_id};
 pub(crate) use gate::{Gate, is_awake, kill};
 use memmap2::MmapOptions;
 use perfev_sys::{PERF_FLAG_FD_CLOEXEC, PERF_FLAG_PID_CGROUP, perf_event_attr};
@@ -130,27 +131,6 @@ pub(crate) fn is_pmu(event_type: u32, name: &str) -> bool {
     names
         .iter()
         .any(|(known, found)| *known == event_type && is_named(found))
-}
-
-/// Remembered, since asking would add several percent to opening a counter.
-pub(crate) fn thread_id() -> u32 {
-    thread_local!(static KNOWN: Cell<u32> = const { Cell::new(0) });
-    static FORGETS_ON_FORK: OnceLock<bool> = OnceLock::new();
-    extern "C" fn forget() {
-        KNOWN.set(0);
-    }
-
-    if KNOWN.get() != 0 {
-        return KNOWN.get();
-    }
-    // SAFETY: takes no pointer.
-    let tid = unsafe { libc::syscall(libc::SYS_gettid) as u32 };
-    // SAFETY: the handler only stores to a thread-local that needs no initialisation.
-    let register = || unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0;
-    if *FORGETS_ON_FORK.get_or_init(register) {
-        KNOWN.set(tid);
-    }
-    tid
 }
 
 pub(crate) fn switch_owned_events(on: bool) -> io::Result<()> {
