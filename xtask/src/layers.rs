@@ -46,10 +46,10 @@ const LAYERS: &[Layer] = &[
         optional: &["serde", "zstd"],
         ..layer("perfev-data", &["perfev-record", "thiserror"])
     },
-    layer("perfev-profile", &[
-        "perfev-record", "blazesym", "cpp_demangle", "flate2", "framehop", "fxprof-processed-profile", "hashbrown",
+    Layer { optional: &["perfev-data"], ..layer("perfev-profile", &[
+        "perfev-record", "blazesym", "cpp_demangle", "flate2", "framehop", "hashbrown",
         "libc", "object", "prost", "rustc-demangle", "serde_json",
-    ]),
+    ]) },
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
     layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),

@@ -1,13 +1,16 @@
 //! What a profile must know about a sampled event.
 
-use perfev_record::{AttrFlag, AttrView, SampleFlag};
+use hashbrown::HashMap;
+use perfev_record::{AttrFlag, AttrView, EventType, SampleFlag};
 
-const TYPE_SOFTWARE: u32 = 1;
 const CPU_CLOCK: u64 = 0;
 const TASK_CLOCK: u64 = 1;
 const CONTEXT_SWITCHES: u64 = 3;
 /// The default of `kernel.perf_event_max_stack`.
 const DEFAULT_MAX_STACK: usize = 127;
+
+/// How the kernel names the PMUs of a CPU's kinds of core.
+const CORE_PMU_PREFIXES: [&str; 3] = ["cpu_", "armv", "apple_"];
 
 /// What a weight counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,8 +26,11 @@ pub enum Unit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
     name: String,
-    unit: Unit,
+    pub(crate) unit: Unit,
     at_switch: bool,
+    pmu: Option<String>,
+    /// The kernel's number for that PMU, if the attributes are known.
+    pmu_type: Option<u32>,
     pub(crate) max_stack: usize,
     pub(crate) inherits: bool,
     pub(crate) ids: Vec<u64>,
@@ -46,6 +52,8 @@ impl Event {
             },
             at_switch: matches!(stem, "context-switches" | "cs")
                 || name.starts_with("sched:sched_switch"),
+            pmu: core_pmu(&name).map(|(pmu, _)| pmu.to_owned()),
+            pmu_type: None,
             max_stack: DEFAULT_MAX_STACK,
             inherits: false,
             ids: Vec::new(),
@@ -58,11 +66,15 @@ impl Event {
     #[must_use]
     pub fn with_attr(name: impl Into<String>, attr: AttrView<'_>) -> Self {
         let mut event = Self::new(name);
-        match (attr.event_type(), attr.config()) {
-            (TYPE_SOFTWARE, CPU_CLOCK | TASK_CLOCK) => event.unit = Unit::Nanoseconds,
-            (TYPE_SOFTWARE, CONTEXT_SWITCHES) => event.at_switch = true,
+        match (EventType(attr.event_type()), attr.config()) {
+            (EventType::SOFTWARE, CPU_CLOCK | TASK_CLOCK) => event.unit = Unit::Nanoseconds,
+            (EventType::SOFTWARE, CONTEXT_SWITCHES) => event.at_switch = true,
             _ => {}
         }
+        event.pmu_type = Some(match EventType(attr.event_type()) {
+            EventType::HARDWARE | EventType::HW_CACHE => (attr.config() >> 32) as u32,
+            other => other.0,
+        });
         let tells_period = SampleFlag::PERIOD | SampleFlag::READ;
         if attr.sample_frequency().is_some() && !attr.sample_type().intersects(tells_period) {
             // Each sample weighs 1, which is no time.
@@ -100,6 +112,79 @@ impl Event {
     pub fn fires_at_switch(&self) -> bool {
         self.at_switch
     }
+
+    /// On a hybrid CPU, the kind of core that counted it, such as `cpu_atom`.
+    #[must_use]
+    pub fn pmu(&self) -> Option<&str> {
+        self.pmu.as_deref()
+    }
+
+    #[cfg(feature = "data")]
+    pub(crate) fn learn_pmu(&mut self, name_of: impl FnOnce(u32) -> Option<String>) {
+        if self.pmu.is_none() {
+            self.pmu = self
+                .pmu_type
+                .and_then(name_of)
+                .filter(|pmu| is_core_pmu(pmu));
+        }
+    }
+
+    /// Its name without the kind of core. A raw code has none: it means another event on each.
+    fn common_name(&self) -> Option<String> {
+        let name = match core_pmu(&self.name).and_then(|(_, rest)| rest.rsplit_once('/')) {
+            Some((event, "")) => event.to_owned(),
+            Some((event, modifiers)) => format!("{event}:{}", modifiers.trim_start_matches(':')),
+            None => self.name.clone(),
+        };
+        let is_raw = name.split([',', ':']).any(|term| {
+            let code = term
+                .strip_prefix('r')
+                .map(|code| code.trim_start_matches("0x"));
+            code.is_some_and(|code| u64::from_str_radix(code, 16).is_ok())
+                || term.starts_with("event=")
+                || term.starts_with("config=")
+        });
+        (!is_raw).then_some(name)
+    }
+}
+
+fn is_core_pmu(pmu: &str) -> bool {
+    CORE_PMU_PREFIXES.iter().any(|start| pmu.starts_with(start))
+}
+
+fn core_pmu(name: &str) -> Option<(&str, &str)> {
+    name.split_once('/').filter(|(pmu, _)| is_core_pmu(pmu))
+}
+
+/// One event, as each kind of core counted it.
+#[derive(Clone, Debug)]
+pub(crate) struct Family {
+    pub name: String,
+    pub events: Vec<usize>,
+}
+
+/// Every event is in exactly one. They are in the order of their first events.
+pub(crate) fn families(events: &[Event]) -> Vec<Family> {
+    let (mut families, mut latest) = (Vec::<Family>::new(), HashMap::<_, usize>::new());
+    for (index, event) in events.iter().enumerate() {
+        if let Some(name) = event.common_name() {
+            let key = (name, core_pmu(&event.name).is_some(), event.unit);
+            let source = |event: &'_ Event| (event.pmu.clone(), event.pmu_type);
+            if let Some(family) = latest.get(&key).map(|&at| &mut families[at])
+                && (family.events.iter()).all(|&other| source(&events[other]) != source(event))
+            {
+                family.name = key.0;
+                family.events.push(index);
+                continue;
+            }
+            latest.insert(key, families.len());
+        }
+        families.push(Family {
+            name: event.name.clone(),
+            events: vec![index],
+        });
+    }
+    families
 }
 
 impl From<&str> for Event {

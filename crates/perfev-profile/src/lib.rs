@@ -32,6 +32,8 @@
 //!
 //! | To get | Use |
 //! |---|---|
+//! | The profile of a perf.data file | `Profile::open`, with the feature `data` |
+//! | A profile every minute | [`Profiler::take`] |
 //! | Self and total cost | [`View::functions`], [`View::group_by`] |
 //! | Folded stacks, pprof, the Firefox Profiler's format | the `write_` methods of [`View`] |
 //! | Running, preempted and blocked time | [`Profile::timelines`] |
@@ -44,15 +46,20 @@
 //! Records are untrusted. Only regular files are opened, a binary whose build id differs from
 //! the recording's is not used, and each such problem is one [`Warning`].
 //!
-//! This crate does not know where records come from: it has no descriptors, rings or file formats.
+//! This crate does not know where records come from: it has no descriptors or rings.
 //!
 //! # Features
 //!
-//! `pprof` and `firefox`, both on by default, each add their format.
+//! `pprof` and `firefox`, both on by default, each add their format. `data` reads perf.data
+//! recordings, compressed ones too.
 
 #![forbid(unsafe_code)]
 
 mod binary;
+#[cfg(feature = "data")]
+mod data;
+mod depth;
+mod detail;
 mod event;
 mod export;
 mod intern;
@@ -63,6 +70,7 @@ mod options;
 mod profile;
 mod profiler;
 mod ranges;
+mod selection;
 mod symbols;
 mod tally;
 mod text;
@@ -72,13 +80,18 @@ mod unwind;
 mod view;
 mod warning;
 
+#[cfg(feature = "data")]
+pub use data::ReadError;
+pub use depth::StackAdvice;
+pub use detail::{Labels, Split};
 pub use event::{Event, Unit};
 pub use loss::Loss;
 pub use module::{Module, ModuleKind};
 pub use options::{Options, Origin};
 pub use perfev_record as record;
 pub use profile::Profile;
-pub use profiler::Profiler;
+pub use profiler::{Profiler, UnnamedProfile};
+pub use selection::{Moment, Selection};
 pub use symbols::{Frame, Symbolizer};
 pub use timeline::{Span, State, Timeline, Waits};
 pub use track::stacks::StackId;

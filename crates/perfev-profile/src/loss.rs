@@ -24,6 +24,14 @@ impl Loss {
         *self == Self::default()
     }
 
+    pub(crate) fn since(self, earlier: Self) -> Self {
+        Self {
+            records: self.records.saturating_sub(earlier.records),
+            samples: self.samples.saturating_sub(earlier.samples),
+            throttles: self.throttles.saturating_sub(earlier.throttles),
+        }
+    }
+
     pub(crate) fn note(&mut self, record: &Record<'_>) {
         match record {
             Record::Lost(lost) => self.records = self.records.saturating_add(lost.count()),

@@ -99,7 +99,7 @@ impl ModuleId {
 }
 
 /// Every module seen so far, and the build ids known for their paths.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Modules {
     list: Vec<Arc<Module>>,
     ids: HashMap<Module, ModuleId>,

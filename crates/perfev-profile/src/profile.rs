@@ -1,8 +1,12 @@
 //! The finished result.
 
 use std::fmt;
+use std::ops::RangeInclusive;
+use std::time::{Duration, SystemTime};
 
-use crate::event::{Event, Unit};
+use crate::depth::StackAdvice;
+use crate::detail::Detail;
+use crate::event::{Event, Family, Unit};
 use crate::intern::Slices;
 use crate::loss::Loss;
 use crate::symbols::Frame;
@@ -20,8 +24,10 @@ use crate::warning::Warning;
 #[derive(Clone)]
 pub struct Profile {
     pub(crate) events: Vec<(Event, Tally)>,
+    pub(crate) families: Vec<Family>,
     pub(crate) blocked: Option<Tally>,
     pub(crate) threads: Vec<Thread>,
+    pub(crate) details: Vec<Detail>,
     /// The locations of each stack.
     pub(crate) stacks: Slices<u32>,
     /// The frames of each location.
@@ -29,6 +35,10 @@ pub struct Profile {
     pub(crate) timelines: Vec<Timeline>,
     pub(crate) warnings: Vec<Warning>,
     pub(crate) loss: Loss,
+    pub(crate) recorded: Option<RangeInclusive<u64>>,
+    pub(crate) duration: Duration,
+    pub(crate) start_time: Option<SystemTime>,
+    pub(crate) stack_advice: Option<StackAdvice>,
 }
 
 impl fmt::Debug for Profile {
@@ -49,12 +59,23 @@ impl Profile {
     #[must_use]
     pub fn view(&self, event: usize) -> View<'_> {
         let (event, tally) = &self.events[event];
-        View::new(self, event.name(), event.unit(), tally)
+        View::new(self, event.name(), event.unit(), vec![tally])
     }
 
     /// A view of each event, by index.
     pub fn views(&self) -> impl ExactSizeIterator<Item = View<'_>> {
         (0..self.events.len()).map(|event| self.view(event))
+    }
+
+    /// A view of each event, in which those that a hybrid CPU records once for each kind of core
+    /// are one: `cpu_core/cycles/u` and `cpu_atom/cycles/u` give `cycles:u`.
+    /// [`Stack::event`](crate::Stack::event) tells them apart.
+    pub fn merged_views(&self) -> impl ExactSizeIterator<Item = View<'_>> {
+        self.families.iter().map(|Family { name, events }| {
+            let tallies = events.iter().map(|&event| &self.events[event].1);
+            let unit = self.events[events[0]].0.unit();
+            View::new(self, name, unit, tallies.collect())
+        })
     }
 
     /// The events, by index.
@@ -72,7 +93,7 @@ impl Profile {
             self,
             "off-cpu",
             Unit::Nanoseconds,
-            self.blocked.as_ref()?,
+            vec![self.blocked.as_ref()?],
         ))
     }
 
@@ -93,6 +114,31 @@ impl Profile {
     #[must_use]
     pub fn loss(&self) -> Loss {
         self.loss
+    }
+
+    /// The time that it covers; zero if the records have no times.
+    #[must_use]
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// The time of day at which it starts, if known. For a file that does not state its clock,
+    /// this is worked out from when the file was last written.
+    #[must_use]
+    pub fn start_time(&self) -> Option<SystemTime> {
+        self.start_time
+    }
+
+    /// The first and the last time of all records, selected or not, in nanoseconds on their clock.
+    #[must_use]
+    pub fn recorded_times(&self) -> Option<RangeInclusive<u64>> {
+        self.recorded.clone()
+    }
+
+    /// How much stack memory to copy, if some stacks were cut for want of it.
+    #[must_use]
+    pub fn stack_advice(&self) -> Option<StackAdvice> {
+        self.stack_advice
     }
 
     /// A stack as indices into `frames.items()`, innermost first.

@@ -1,63 +1,72 @@
-//! Weights added up by thread and stack.
+//! Weights added up by thread, stack and detail.
 
 use hashbrown::HashMap;
 
+use crate::detail::DetailId;
 use crate::track::stacks::StackId;
 use crate::track::tasks::ThreadId;
+
+/// Kept points stop at one more than this, which tells an export that some are missing.
+pub(crate) const MAX_POINTS: usize = 1 << 23;
+
+/// What the points of one cell share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub stack: StackId,
+    pub thread: ThreadId,
+    pub detail: DetailId,
+}
 
 /// One sample, or one blocked span.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "firefox"), allow(dead_code))]
 pub(crate) struct Point {
-    pub thread: ThreadId,
-    pub stack: StackId,
+    pub key: Key,
     pub time: u64,
     pub weight: u64,
 }
 
-/// All points of one thread and stack.
+/// All points of one key.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cell {
-    pub thread: ThreadId,
-    pub stack: StackId,
+    pub key: Key,
+    /// `None` for blocked time.
+    pub event: Option<u32>,
     pub weight: u64,
     pub samples: u64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
-    /// By stack, then thread; filled by [`Self::finish`].
+    /// Sorted by key; filled by [`Self::finish`].
     pub cells: Vec<Cell>,
     /// Empty unless they are kept.
     pub points: Vec<Point>,
-    /// Weight and samples, by stack and thread in one word.
-    sums: HashMap<u64, (u64, u64)>,
+    /// Weight and samples.
+    sums: HashMap<Key, (u64, u64)>,
 }
 
 impl Tally {
     #[inline]
     pub fn add(&mut self, point: Point, keep: bool) {
-        let key = u64::from(point.stack.0) << 32 | u64::from(point.thread.0);
-        let (weight, samples) = self.sums.entry(key).or_default();
+        let (weight, samples) = self.sums.entry(point.key).or_default();
         *weight = weight.saturating_add(point.weight);
         *samples += 1;
-        if keep {
+        if keep && self.points.len() <= MAX_POINTS {
             self.points.push(point);
         }
     }
 
-    pub fn finish(mut self) -> Self {
-        let cells = std::mem::take(&mut self.sums)
-            .into_iter()
-            .map(|(key, (weight, samples))| Cell {
-                thread: ThreadId(key as u32),
-                stack: StackId((key >> 32) as u32),
-                weight,
-                samples,
-            });
+    pub fn finish(mut self, event: Option<u32>) -> Self {
+        let sums = std::mem::take(&mut self.sums).into_iter();
+        let cells = sums.map(|(key, (weight, samples))| Cell {
+            key,
+            event,
+            weight,
+            samples,
+        });
         self.cells = cells.collect();
-        self.cells
-            .sort_unstable_by_key(|cell| (cell.stack, cell.thread));
+        self.cells.sort_unstable_by_key(|cell| cell.key);
         self
     }
 }

@@ -1,25 +1,9 @@
 //! Untrusted names as printable text.
 
 use std::borrow::Cow;
-use std::fmt::{self, Write};
 use std::path::PathBuf;
 
-/// Displays text on one line, with whatever a terminal or XML would act on or refuse escaped.
-pub(crate) struct Printable<'a>(pub &'a str);
-
-impl fmt::Display for Printable<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|c| {
-            let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            let noncharacter = matches!(c, '\u{fdd0}'..='\u{fdef}' | '\u{fffe}' | '\u{ffff}');
-            if c.is_control() || reorders || noncharacter {
-                write!(f, "{}", c.escape_default())
-            } else {
-                f.write_char(c)
-            }
-        })
-    }
-}
+pub(crate) use perfev_record::Printable;
 
 /// A record can hold 64 KiB of name, which would be copied for each frame or thread. The kernel's
 /// own paths and symbols are shorter than this.

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::hash::Hash;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
-use crate::event::Unit;
+use crate::detail::{Detail, Labels};
+use crate::event::{Event, Unit};
 use crate::intern::Interner;
 use crate::memo::Memo;
 use crate::module::{Module, ModuleKind};
@@ -14,9 +15,9 @@ use crate::profile::Profile;
 use crate::symbols::Frame;
 use crate::tally::{Cell, Tally};
 use crate::text::Printable;
-use crate::track::tasks::{Thread, ThreadId};
+use crate::track::tasks::Thread;
 
-/// The stacks of one event, or of blocked time, for all threads or some.
+/// The stacks of one event, or of blocked time, or those of them that filters have left.
 ///
 /// ```
 /// fn print_modules(profile: &perfev_profile::Profile) {
@@ -29,11 +30,12 @@ use crate::track::tasks::{Thread, ThreadId};
 #[derive(Clone)]
 pub struct View<'a> {
     pub(crate) profile: &'a Profile,
-    pub(crate) tally: &'a Tally,
+    /// Several where a hybrid CPU's events are merged.
+    #[cfg_attr(not(feature = "firefox"), allow(dead_code))]
+    pub(crate) tallies: Vec<&'a Tally>,
     name: &'a str,
     unit: Unit,
-    /// The threads that filters have left out.
-    hidden: HashSet<ThreadId>,
+    cells: Vec<&'a Cell>,
 }
 
 impl fmt::Debug for View<'_> {
@@ -56,6 +58,17 @@ pub struct Cost {
     pub total: u64,
     /// The number of samples behind `own`.
     pub samples: u64,
+    /// The sum of those samples' [latencies](Stack::latency), and how many of them have one.
+    latency: (u64, u64),
+}
+
+impl Cost {
+    /// The mean [latency](Stack::latency) of the samples behind `own` that have one.
+    #[must_use]
+    pub fn mean_latency(&self) -> Option<f64> {
+        let (sum, samples) = self.latency;
+        (samples > 0).then(|| sum as f64 / samples as f64)
+    }
 }
 
 /// A function and its cost.
@@ -73,7 +86,7 @@ pub struct Function<'a> {
 /// The name, with control characters escaped.
 impl fmt::Display for Function<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&Printable(self.name).to_string())
+        f.pad(&Printable::new(self.name).to_string())
     }
 }
 
@@ -81,7 +94,7 @@ impl fmt::Display for Function<'_> {
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
     profile: &'a Profile,
-    cell: &'a Cell,
+    pub(crate) cell: &'a Cell,
 }
 
 impl fmt::Debug for Stack<'_> {
@@ -99,14 +112,14 @@ impl<'a> Stack<'a> {
     /// The thread.
     #[must_use]
     pub fn thread(&self) -> &'a Thread {
-        &self.profile.threads[self.cell.thread.index()]
+        &self.profile.threads[self.cell.key.thread.index()]
     }
 
     /// The frames, innermost first; never none. A cut stack ends in the marker `[cut]`.
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = &'a Frame> + Clone + use<'a> {
         let profile = self.profile;
         profile
-            .frame_indices(self.cell.stack)
+            .frame_indices(self.cell.key.stack)
             .map(|index| &profile.frames.items()[index])
     }
 
@@ -129,16 +142,76 @@ impl<'a> Stack<'a> {
     pub fn samples(&self) -> u64 {
         self.cell.samples
     }
+
+    /// The event that sampled it; `None` for blocked time.
+    #[must_use]
+    pub fn event(&self) -> Option<&'a Event> {
+        Some(&self.profile.events[self.cell.event? as usize].0)
+    }
+
+    /// Its thread's labels at the time.
+    #[must_use]
+    pub fn labels(&self) -> &'a Labels {
+        &self.detail().labels
+    }
+
+    /// For blocked time: whether the wait had not ended when the profile did.
+    #[must_use]
+    pub fn is_still_waiting(&self) -> bool {
+        self.detail().is_still_waiting
+    }
+
+    /// The CPU, if it was recorded and the profile is [split](crate::Split) by it.
+    #[must_use]
+    pub fn cpu(&self) -> Option<u32> {
+        self.detail().cpu
+    }
+
+    /// The address of the data, if it was recorded and the profile is [split](crate::Split) by it.
+    #[must_use]
+    pub fn data_address(&self) -> Option<u64> {
+        self.detail().data_address
+    }
+
+    /// What is mapped at that address, such as a file, `[heap]` or `//anon`, if data mappings were
+    /// recorded and the profile is [split](crate::Split) by them. It may hold any character.
+    #[must_use]
+    pub fn data_mapping(&self) -> Option<&'a str> {
+        self.detail().data_mapping.as_deref()
+    }
+
+    /// Where the data was found, such as `L2 hit`, if that was recorded and the profile is
+    /// [split](crate::Split) by it.
+    #[must_use]
+    pub fn memory_level(&self) -> Option<&'a str> {
+        self.detail().memory_level.as_deref()
+    }
+
+    /// Each sample's `WEIGHT` field, which for a load is its latency in cycles, if it was recorded
+    /// and the profile is [split](crate::Split) by it.
+    #[must_use]
+    pub fn latency(&self) -> Option<u64> {
+        self.detail().latency
+    }
+
+    fn detail(&self) -> &'a Detail {
+        &self.profile.details[self.cell.key.detail.0 as usize]
+    }
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(profile: &'a Profile, name: &'a str, unit: Unit, tally: &'a Tally) -> Self {
+    pub(crate) fn new(
+        profile: &'a Profile,
+        name: &'a str,
+        unit: Unit,
+        tallies: Vec<&'a Tally>,
+    ) -> Self {
         Self {
             profile,
-            tally,
+            cells: tallies.iter().flat_map(|tally| &tally.cells).collect(),
+            tallies,
             name,
             unit,
-            hidden: HashSet::new(),
         }
     }
 
@@ -169,20 +242,23 @@ impl<'a> View<'a> {
 
     /// Narrows the view to the threads that `keep` accepts.
     #[must_use]
-    pub fn filter(mut self, mut keep: impl FnMut(&Thread) -> bool) -> Self {
+    pub fn filter(self, mut keep: impl FnMut(&Thread) -> bool) -> Self {
         let mut asked = self.thread_memo();
-        for cell in &self.tally.cells {
-            let thread = &self.profile.threads[cell.thread.index()];
-            asked.get(cell.thread.index(), || {
-                if self.is_selected(cell.thread) && !keep(thread) {
-                    self.hidden.insert(cell.thread);
-                }
-            });
-        }
+        self.filter_stacks(|stack| {
+            asked.get(stack.cell.key.thread.index(), || keep(stack.thread()))
+        })
+    }
+
+    /// Narrows the view to the stacks that `keep` accepts.
+    #[must_use]
+    pub fn filter_stacks(mut self, mut keep: impl FnMut(Stack<'a>) -> bool) -> Self {
+        let profile = self.profile;
+        self.cells.retain(|&cell| keep(Stack { profile, cell }));
         self
     }
 
-    /// The distinct stacks in order of first appearance, each once for every thread that had it.
+    /// The distinct stacks in order of first appearance, each once for every thread that had it,
+    /// and for every set of labels and value of a [`Split`](crate::Split).
     pub fn stacks(&self) -> impl Iterator<Item = Stack<'a>> {
         let profile = self.profile;
         self.cells().map(move |cell| Stack { profile, cell })
@@ -206,49 +282,76 @@ impl<'a> View<'a> {
     pub fn group_by<T, K>(
         &self,
         mut thread_key: impl FnMut(&'a Thread) -> T,
+        frame_key: impl FnMut(&'a Frame) -> Option<K>,
+    ) -> Vec<(T, K, Cost)>
+    where
+        T: Clone + Eq + Hash,
+        K: Clone + Eq + Hash,
+    {
+        let (mut keys, mut of_thread) = (Interner::default(), self.thread_memo());
+        let number = |stack: Stack<'a>| {
+            let thread = stack.cell.key.thread.index();
+            of_thread.get(thread, || keys.intern(thread_key(stack.thread())))
+        };
+        let rows = self.group_stacks_by(number, frame_key).into_iter();
+        rows.map(|(number, key, cost)| (keys.values()[number as usize].clone(), key, cost))
+            .collect()
+    }
+
+    /// As [`Self::group_by`], with a key for the whole stack in place of the thread's, such as its
+    /// CPU or a label.
+    pub fn group_stacks_by<T, K>(
+        &self,
+        mut stack_key: impl FnMut(Stack<'a>) -> T,
         mut frame_key: impl FnMut(&'a Frame) -> Option<K>,
     ) -> Vec<(T, K, Cost)>
     where
         T: Clone + Eq + Hash,
         K: Clone + Eq + Hash,
     {
-        // Keys are made and hashed once, not once for every stack that they are in.
-        let (mut thread_keys, mut frame_keys) = (Interner::default(), Interner::default());
-        let (mut of_thread, mut of_frame) = (self.thread_memo(), self.frame_memo());
-        let (threads, frames) = (&self.profile.threads, self.profile.frames.items());
+        // A frame's key is made and hashed once, not once for every stack that it is in.
+        let (mut stack_keys, mut frame_keys) = (Interner::default(), Interner::default());
+        let (mut of_frame, frames) = (self.frame_memo(), self.profile.frames.items());
 
         let mut costs = HashMap::<(u32, u32), Cost>::new();
         let mut last_counted_in = Vec::new();
-        for (number, cell) in self.cells().enumerate() {
-            let thread = cell.thread.index();
-            let thread = of_thread.get(thread, || thread_keys.intern(thread_key(&threads[thread])));
-            let keys = self.profile.frame_indices(cell.stack).filter_map(|index| {
-                of_frame.get(index, || {
-                    Some(frame_keys.intern(frame_key(&frames[index])?))
-                })
-            });
+        for (number, stack) in self.stacks().enumerate() {
+            let (cell, whole) = (stack.cell, stack_keys.intern(stack_key(stack)));
+            let keys = self
+                .profile
+                .frame_indices(cell.key.stack)
+                .filter_map(|index| {
+                    of_frame.get(index, || {
+                        Some(frame_keys.intern(frame_key(&frames[index])?))
+                    })
+                });
             for (depth, key) in keys.enumerate() {
                 if key as usize == last_counted_in.len() {
                     last_counted_in.push(number);
                 } else if std::mem::replace(&mut last_counted_in[key as usize], number) == number {
                     continue;
                 }
-                let cost = costs.entry((thread, key)).or_default();
+                let cost = costs.entry((whole, key)).or_default();
                 cost.total = cost.total.saturating_add(cell.weight);
                 if depth == 0 {
                     cost.own = cost.own.saturating_add(cell.weight);
                     cost.samples += cell.samples;
+                    if let Some(latency) = stack.latency() {
+                        let sum = latency.saturating_mul(cell.samples);
+                        cost.latency.0 = cost.latency.0.saturating_add(sum);
+                        cost.latency.1 += cell.samples;
+                    }
                 }
             }
         }
         let mut costs: Vec<_> = costs.into_iter().collect();
         costs.sort_unstable_by_key(|&(keys, cost)| (Reverse((cost.own, cost.total)), keys));
-        let (threads, frames) = (thread_keys.values(), frame_keys.values());
+        let (stacks, frames) = (stack_keys.values(), frame_keys.values());
         costs
             .into_iter()
-            .map(|((thread, frame), cost)| {
+            .map(|((stack, frame), cost)| {
                 (
-                    threads[thread as usize].clone(),
+                    stacks[stack as usize].clone(),
                     frames[frame as usize].clone(),
                     cost,
                 )
@@ -257,21 +360,14 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn thread_memo<T: Copy>(&self) -> Memo<T> {
-        Memo::new(self.profile.threads.len(), self.tally.cells.len())
+        Memo::new(self.profile.threads.len(), self.cells.len())
     }
 
     pub(crate) fn frame_memo<T: Copy>(&self) -> Memo<T> {
-        Memo::new(self.profile.frames.items().len(), self.tally.cells.len())
+        Memo::new(self.profile.frames.items().len(), self.cells.len())
     }
 
-    pub(crate) fn is_selected(&self, thread: ThreadId) -> bool {
-        self.hidden.is_empty() || !self.hidden.contains(&thread)
-    }
-
-    pub(crate) fn cells(&self) -> impl Iterator<Item = &'a Cell> {
-        self.tally
-            .cells
-            .iter()
-            .filter(|cell| self.is_selected(cell.thread))
+    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = &'a Cell> {
+        self.cells.iter().copied()
     }
 }

@@ -60,8 +60,8 @@ impl fmt::Display for Warning {
         write!(
             f,
             "{}: {}",
-            Printable(&self.module),
-            Printable(&self.message)
+            Printable::new(&self.module),
+            Printable::new(&self.message)
         )
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use super::limit::Limit;
 use crate::intern::{Interner, SliceInterner};
 use crate::text::Printable;
 use crate::view::View;
@@ -13,7 +14,8 @@ impl View<'_> {
     /// characters are written as in a Rust string.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// Those of `out`; and `FileTooLarge`, before anything is written, beyond 67,108,864 frames in
+    /// all distinct stacks or 8 GiB of text.
     pub fn write_folded(&self, out: impl Write) -> io::Result<()> {
         self.write_folded_with(out, ':')
     }
@@ -21,9 +23,10 @@ impl View<'_> {
     /// As [`Self::write_folded`], with another stand-in for a `;` in a name. A name never
     /// yields `'\u{fdd0}'` unescaped, so with that one the semicolons can be put back later.
     ///
-    /// It is for `perfev-cli` alone.
-    #[doc(hidden)]
+    /// # Errors
+    /// As [`Self::write_folded`].
     pub fn write_folded_with(&self, out: impl Write, semicolon: char) -> io::Result<()> {
+        self.check_frames()?;
         let mut names = Interner::default();
         let mut intern = |name: &str| names.intern(field(name, semicolon));
         let (mut of_thread, mut of_frame) = (self.thread_memo(), self.frame_memo());
@@ -33,11 +36,11 @@ impl View<'_> {
         let (mut lines, mut weights, mut line) = (SliceInterner::default(), Vec::new(), Vec::new());
         for cell in self.cells() {
             line.clear();
-            let thread = cell.thread.index();
+            let thread = cell.key.thread.index();
             line.push(of_thread.get(thread, || intern(threads[thread].name())));
             line.extend(
                 self.profile
-                    .frame_indices(cell.stack)
+                    .frame_indices(cell.key.stack)
                     .rev()
                     .map(|index| of_frame.get(index, || intern(frames[index].function()))),
             );
@@ -54,7 +57,17 @@ impl View<'_> {
                 .iter()
                 .map(|&name| names.values()[name as usize].as_str())
         };
-        weights.sort_unstable_by(|a, b| fields(a.0).cmp(fields(b.0)));
+        let mut text = Limit::new(1 << 33, "bytes");
+        for &(number, _) in &weights {
+            text.spend(fields(number).map(str::len).fold(0, usize::saturating_add))?;
+        }
+        // Long names are compared only where two lines part.
+        weights.sort_unstable_by(|a, b| {
+            let [a, b] = [a, b].map(|&(number, _)| lines.slices().get(number));
+            let name = |&name: &u32| &names.values()[name as usize];
+            let parting = a.iter().zip(b).find(|(a, b)| a != b);
+            parting.map_or(a.len().cmp(&b.len()), |(a, b)| name(a).cmp(name(b)))
+        });
 
         let mut out = BufWriter::new(out);
         for (number, weight) in weights {
@@ -70,7 +83,7 @@ impl View<'_> {
 
 fn field(name: &str, semicolon: char) -> String {
     const NO_BREAK_SPACE: &str = "\u{a0}";
-    let mut field = Printable(name.trim())
+    let mut field = Printable::new(name.trim())
         .to_string()
         .replace(';', semicolon.encode_utf8(&mut [0; 4]));
     // Readers would take a trailing number for a second weight, and a leading "# " for a comment.

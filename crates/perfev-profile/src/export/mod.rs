@@ -3,5 +3,6 @@
 #[cfg(feature = "firefox")]
 mod firefox;
 mod folded;
+mod limit;
 #[cfg(feature = "pprof")]
 mod pprof;

@@ -1,11 +1,12 @@
 //! The pprof format: a gzipped protocol buffer, as `profile.proto` of google/pprof defines it.
 
 use std::io::{self, BufWriter, Write};
+use std::time::SystemTime;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
-use prost::encoding::{message, string};
+use prost::encoding::{int64, message, string};
 
 use crate::event::Unit;
 use crate::intern::Interner;
@@ -21,6 +22,10 @@ mod field {
     pub const LOCATION: u32 = 4;
     pub const FUNCTION: u32 = 5;
     pub const STRING_TABLE: u32 = 6;
+    pub const TIME_NANOS: u32 = 9;
+    pub const DURATION_NANOS: u32 = 10;
+    pub const PERIOD_TYPE: u32 = 11;
+    pub const PERIOD: u32 = 12;
     pub const COMMENT: u32 = 13;
 }
 
@@ -117,7 +122,7 @@ struct Writer<W: Write> {
 impl<W: Write> Writer<W> {
     /// pprof prints names as they are, so control characters are escaped here.
     fn text(&mut self, text: &str) -> i64 {
-        self.strings.intern(Printable(text).to_string()).into()
+        self.strings.intern(Printable::new(text).to_string()).into()
     }
 
     fn put(&mut self, field: u32, value: &impl Message) -> io::Result<()> {
@@ -126,10 +131,20 @@ impl<W: Write> Writer<W> {
         self.out.write_all(&self.buffer)
     }
 
+    fn put_number(&mut self, field: u32, value: u128) -> io::Result<()> {
+        self.buffer.clear();
+        int64::encode(
+            field,
+            &value.try_into().unwrap_or(i64::MAX),
+            &mut self.buffer,
+        );
+        self.out.write_all(&self.buffer)
+    }
+
     fn finish(mut self, comment: &str) -> io::Result<()> {
         self.buffer.clear();
         let comment = self.text(comment);
-        prost::encoding::int64::encode(field::COMMENT, &comment, &mut self.buffer);
+        int64::encode(field::COMMENT, &comment, &mut self.buffer);
         string::encode_repeated(field::STRING_TABLE, self.strings.values(), &mut self.buffer);
         self.out.write_all(&self.buffer)?;
         self.out.into_inner()?.finish()?.flush()
@@ -140,11 +155,15 @@ impl View<'_> {
     /// Writes a gzipped pprof profile (feature `pprof`).
     ///
     /// Each sample has two values, the number of samples and the weight, and the labels
-    /// `thread`, `pid` and `tid`. A comment states the loss.
+    /// `thread`, `pid` and `tid`; where they apply `pmu` and `state` (`still waiting`); and its
+    /// thread's own [`Labels`](crate::Labels), which replace any of those. The profile has its time,
+    /// duration and mean period, and a comment states the loss.
     ///
     /// # Errors
-    /// Those of `out`.
+    /// Those of `out`; and `FileTooLarge`, before anything is written, beyond 67,108,864 frames in
+    /// all distinct stacks.
     pub fn write_pprof(&self, out: impl Write) -> io::Result<()> {
+        self.check_frames()?;
         let out = BufWriter::new(GzEncoder::new(Whole(out), Compression::default()));
         let mut writer = Writer {
             out,
@@ -158,13 +177,23 @@ impl View<'_> {
         } else {
             "count"
         };
-        for (name, unit) in [("samples", "count"), (self.name(), unit)] {
+        for (field, name, unit) in [
+            (field::SAMPLE_TYPE, "samples", "count"),
+            (field::SAMPLE_TYPE, self.name(), unit),
+            (field::PERIOD_TYPE, self.name(), unit),
+        ] {
             let value_type = ValueType {
                 name: writer.text(name),
                 unit: writer.text(unit),
             };
-            writer.put(field::SAMPLE_TYPE, &value_type)?;
+            writer.put(field, &value_type)?;
         }
+        let start = self.profile.start_time();
+        let start = start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let period = self.weight().checked_div(self.samples());
+        writer.put_number(field::TIME_NANOS, start.unwrap_or_default().as_nanos())?;
+        writer.put_number(field::DURATION_NANOS, self.profile.duration().as_nanos())?;
+        writer.put_number(field::PERIOD, period.unwrap_or(0).into())?;
         let used = self.write_pprof_samples(&mut writer)?;
         self.write_pprof_locations(&mut writer, &used)?;
         writer.finish(&self.profile.loss.to_string())
@@ -173,16 +202,23 @@ impl View<'_> {
     /// Returns which locations the samples use.
     fn write_pprof_samples(&self, writer: &mut Writer<impl Write>) -> io::Result<Vec<bool>> {
         let mut used = vec![false; self.profile.frames.len()];
-        for cell in self.cells() {
-            let (thread, locations) = (
-                &self.profile.threads[cell.thread.index()],
-                self.profile.stacks.get(cell.stack.0),
-            );
+        for stack in self.stacks() {
+            let (cell, thread) = (stack.cell, stack.thread());
+            let locations = self.profile.stacks.get(cell.key.stack.0);
             locations
                 .iter()
                 .for_each(|&location| used[location as usize] = true);
             let (pid, tid) = (thread.pid().to_string(), thread.tid().to_string());
-            let labels = [("thread", thread.name()), ("pid", &pid), ("tid", &tid)];
+            let labels = [("thread", thread.name()), ("pid", &pid), ("tid", &tid)]
+                .into_iter()
+                .chain(stack.event().and_then(|event| Some(("pmu", event.pmu()?))))
+                .chain(
+                    stack
+                        .is_still_waiting()
+                        .then_some(("state", "still waiting")),
+                )
+                .filter(|(key, _)| stack.labels().get(key).is_none())
+                .chain(stack.labels().iter());
             let sample = Sample {
                 locations: locations.iter().map(|&location| id(location)).collect(),
                 values: [cell.samples, cell.weight]
@@ -193,7 +229,7 @@ impl View<'_> {
                         key: writer.text(key),
                         text: writer.text(text),
                     })
-                    .into(),
+                    .collect(),
             };
             writer.put(field::SAMPLE, &sample)?;
         }

@@ -86,6 +86,6 @@ impl Frame {
 /// The function's name, with control characters escaped.
 impl fmt::Display for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&Printable(&self.function).to_string())
+        f.pad(&Printable::new(&self.function).to_string())
     }
 }

@@ -6,6 +6,7 @@ mod waits;
 use std::time::Duration;
 
 pub use self::waits::Waits;
+use crate::track::stacks::StackId;
 use crate::track::tasks::Thread;
 
 /// What a thread was doing.
@@ -31,9 +32,11 @@ pub struct Span {
     pub start: u64,
     /// How long it lasted.
     pub duration: Duration,
+    /// Where the thread left the CPU.
+    pub(crate) stack: Option<StackId>,
 }
 
-/// One thread's time, from its first switch record or exec to its exit or the last record.
+/// One thread's time, from its first switch record or exec to its exit or the recording's end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timeline {
     thread: Thread,
@@ -45,6 +48,7 @@ struct Times {
     running: u64,
     preempted: Waits,
     blocked: Waits,
+    still_waiting: Option<u64>,
     gaps: u64,
     spans: Vec<Span>,
 }
@@ -72,6 +76,13 @@ impl Timeline {
     #[must_use]
     pub fn blocked(&self) -> &Waits {
         &self.times.blocked
+    }
+
+    /// If it was blocked when the profile ended, for how long it had been. That span is among
+    /// [`Self::blocked`].
+    #[must_use]
+    pub fn still_waiting(&self) -> Option<Duration> {
+        self.times.still_waiting.map(Duration::from_nanos)
     }
 
     /// How many spans were left out, because a switch record was lost or out of order.

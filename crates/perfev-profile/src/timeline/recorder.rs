@@ -4,21 +4,32 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use hashbrown::{HashMap, HashSet};
-use perfev_record::Record;
+use perfev_record::{CpuMode, Record};
 
 use super::{Span, State, Timeline, Times};
-use crate::tally::{Point, Tally};
-use crate::track::stacks::StackId;
-use crate::track::tasks::{REMEMBERED_EXITS, ThreadId};
+use crate::detail::{Detail, DetailId};
+use crate::tally::{Key, Point, Tally};
+use crate::track::stacks::{StackId, Stacks};
+use crate::track::tasks::{REMEMBERED_EXITS, Thread, ThreadId};
 use crate::track::{TrackedSample, Tracker};
+
+/// What says that a thread is in a state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    /// A switch record of this event.
+    Switch(usize),
+    /// A switch record that the recorder made up, as it found the thread. It marks those as
+    /// kernel mode, where the kernel itself gives no mode.
+    Found,
+    Exec,
+}
 
 /// The span that a thread is in.
 #[derive(Clone, Copy, Debug)]
 struct Open {
     state: State,
     since: u64,
-    /// The event that reported the switch.
-    event: Option<usize>,
+    source: Source,
     /// Where it left the CPU.
     stack: Option<StackId>,
     /// How many losses had been seen when it began.
@@ -66,7 +77,7 @@ pub(crate) struct Recorder {
     live: HashMap<u32, Live>,
     /// The process and thread ids of `live`.
     by_process: BTreeSet<(u32, u32)>,
-    ended: Vec<Live>,
+    ended: Vec<(ThreadId, Times)>,
     exited: Exited,
     losses: u64,
     has_switches: bool,
@@ -101,7 +112,11 @@ impl Recorder {
                     (false, true) => State::Preempted,
                     (false, false) => State::Blocked,
                 };
-                self.switch((pid, tid), Some(event), state, time, tracker);
+                let source = match record.cpu_mode() {
+                    CpuMode::KERNEL => Source::Found,
+                    _ => Source::Switch(event),
+                };
+                self.switch((pid, tid), source, state, time, tracker);
             }
             Record::Comm(comm) => {
                 if comm.is_exec() {
@@ -116,7 +131,7 @@ impl Recorder {
                     Some(time) if comm.is_exec() && !is_running => {
                         self.switch(
                             (comm.pid(), comm.tid()),
-                            None,
+                            Source::Exec,
                             State::Running,
                             time,
                             tracker,
@@ -139,18 +154,56 @@ impl Recorder {
         }
     }
 
-    /// Closes every span at `time`. Gives the blocked time too, if there were switch records.
-    pub fn finish(mut self, time: u64, tracker: &mut Tracker) -> (Vec<Timeline>, Option<Tally>) {
-        while let Some(&(_, tid)) = self.by_process.first() {
-            self.end(tid, time, tracker);
+    /// Hands over everything up to `time`, with the blocked time if there were switch records.
+    /// Open spans begin anew there.
+    pub fn take(&mut self, time: u64, tracker: &mut Tracker) -> (Vec<Timeline>, Option<Tally>) {
+        for &(_, tid) in &self.by_process {
+            let Some(live) = self.live.get_mut(&tid) else {
+                continue;
+            };
+            if !live.is_known(self.has_switches) {
+                continue;
+            }
+            let open = live.open;
+            if let Some(mut point) = live.close(time, self.losses, tracker) {
+                live.times.still_waiting = Some(point.weight);
+                point.key.detail = tracker.details.intern(Detail {
+                    is_still_waiting: true,
+                    ..Detail::default()
+                });
+                self.blocked.add(point, tracker.options.keep_samples);
+            }
+            live.open = open.map(|open| Open {
+                since: time,
+                ..open
+            });
+            self.ended
+                .push((live.thread, std::mem::take(&mut live.times)));
         }
-        let timelines = self.ended.into_iter().map(|live| Timeline {
-            thread: tracker.thread(live.thread).clone(),
-            times: live.times,
+        let timelines = self.ended.drain(..).map(|(thread, times)| Timeline {
+            thread: tracker.thread(thread).clone(),
+            times,
         });
         let mut timelines: Vec<_> = timelines.collect();
         timelines.sort_by_key(|timeline| (timeline.thread.pid(), timeline.thread.tid()));
-        (timelines, self.has_switches.then_some(self.blocked))
+        let blocked = std::mem::take(&mut self.blocked);
+        (timelines, self.has_switches.then_some(blocked))
+    }
+
+    /// Gives living threads and their stacks new ids, after the tracker has handed over its own.
+    pub fn carry_over(&mut self, (threads, stacks): (&[Thread], &Stacks), tracker: &mut Tracker) {
+        for live in self.live.values_mut() {
+            let thread = threads[live.thread.index()].clone();
+            live.thread = ThreadId(tracker.places.tasks.threads.intern(thread));
+            let open = live.open.as_mut().and_then(|open| open.stack.as_mut());
+            for stack in open.into_iter().chain(&mut live.leaving_at) {
+                let old = stacks.stacks.slices().get(stack.0).iter();
+                let places = old.map(|&location| stacks.locations.values()[location as usize]);
+                let new = places.map(|place| tracker.stacks.locations.intern(place));
+                let new: Vec<_> = new.collect();
+                *stack = StackId(tracker.stacks.stacks.intern(&new));
+            }
+        }
     }
 
     fn thread(&mut self, (pid, tid): (u32, u32), thread: ThreadId) -> &mut Live {
@@ -170,32 +223,39 @@ impl Recorder {
     fn switch(
         &mut self,
         (pid, tid): (u32, u32),
-        event: Option<usize>,
+        source: Source,
         state: State,
         time: u64,
         tracker: &mut Tracker,
     ) {
         let losses = self.losses;
         let live = self.thread((pid, tid), tracker.places.tasks.thread(pid, tid));
-        if let Some(open) = live.open
-            && (open.state == State::Running) == (state == State::Running)
-        {
-            // Two events that both ask for switch records each get one.
-            if open.event.is_some() && open.event != event {
-                return;
+        if let Some(open) = &mut live.open {
+            let is_repeat = (open.state == State::Running) == (state == State::Running);
+            match (open.source, source) {
+                (_, Source::Found) => return,
+                _ if !is_repeat => {}
+                // It could run when it was found, but had no CPU.
+                (Source::Found, _) if state == State::Running => open.state = State::Preempted,
+                // It was found asleep a moment after the recording had begun.
+                (Source::Found, _) => live.open = None,
+                // Two events that both ask for switch records each get one.
+                (Source::Switch(_), _) if open.source != source => return,
+                _ => {
+                    live.times.gaps += 1;
+                    live.open = None;
+                }
             }
-            live.times.gaps += 1;
-            live.open = None;
         }
         let blocked = live.close(time, losses, tracker);
         live.open = Some(Open {
             state,
             since: time,
-            event,
+            source,
             stack: live.leaving_at.take(),
             losses,
         });
-        live.has_switched |= event.is_some();
+        live.has_switched |= source != Source::Exec;
         self.note(blocked, tracker);
     }
 
@@ -222,11 +282,10 @@ impl Recorder {
             return;
         };
         self.by_process.remove(&(live.pid, tid));
-        // Without switch records, nothing says that a thread ran from its exec to its exit.
-        if live.has_switched || (self.has_switches && live.open.is_some()) {
+        if live.is_known(self.has_switches) {
             let blocked = live.close(time, self.losses, tracker);
             self.note(blocked, tracker);
-            self.ended.push(live);
+            self.ended.push((live.thread, live.times));
         }
     }
 
@@ -238,14 +297,21 @@ impl Recorder {
 }
 
 impl Live {
+    /// Without switch records, nothing says that a thread ran from its exec to its exit.
+    fn is_known(&self, has_switches: bool) -> bool {
+        self.has_switched || (has_switches && self.open.is_some())
+    }
+
     /// Ends the open span, and returns it if it was a blocked one.
     fn close(&mut self, time: u64, losses: u64, tracker: &mut Tracker) -> Option<Point> {
         let open = self.open.take()?;
+        let window = tracker.window();
+        if time < *window.start() || open.since > *window.end() {
+            return None;
+        }
+        let (start, end) = (open.since.max(*window.start()), time.min(*window.end()));
         // Across a loss, a pair of switches may be missing.
-        let Some(length) = time
-            .checked_sub(open.since)
-            .filter(|_| open.losses == losses)
-        else {
+        let Some(length) = end.checked_sub(start).filter(|_| open.losses == losses) else {
             self.times.gaps += 1;
             return None;
         };
@@ -257,14 +323,18 @@ impl Live {
         if tracker.options.keep_samples {
             self.times.spans.push(Span {
                 state: open.state,
-                start: open.since,
+                start,
                 duration: Duration::from_nanos(length),
+                stack: open.stack,
             });
         }
         (open.state == State::Blocked).then(|| Point {
-            thread: self.thread,
-            stack: open.stack.unwrap_or_else(|| tracker.stacks.no_stack()),
-            time: open.since,
+            key: Key {
+                stack: open.stack.unwrap_or_else(|| tracker.stacks.no_stack()),
+                thread: self.thread,
+                detail: DetailId::default(),
+            },
+            time: start,
             weight: length,
         })
     }

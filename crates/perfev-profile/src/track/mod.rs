@@ -1,25 +1,29 @@
 //! Follows tasks and mappings, and gives each sample its thread and stack.
 
+mod counters;
 mod deferred;
 pub(crate) mod places;
 pub(crate) mod procfs;
 pub(crate) mod stacks;
 pub(crate) mod tasks;
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use hashbrown::HashMap;
 use perfev_record::{CallchainDeferred, Record, Sample};
 
+use self::counters::Counters;
 use self::deferred::{Deferred, Waiting};
 use self::places::Places;
 use self::stacks::{Chain, StackId, Stacks};
 use self::tasks::{Thread, ThreadId};
-use crate::event::Event;
+use crate::detail::{DetailId, Details, Labels, Split};
+use crate::event::{Event, Unit};
 use crate::loss::Loss;
 use crate::module::Module;
 use crate::options::Options;
+use crate::selection::Selection;
 use crate::unwind::Unwinder;
 
 /// A sample with its thread and stack worked out.
@@ -38,6 +42,7 @@ pub struct TrackedSample {
     pub time: Option<u64>,
     /// The CPU, if recorded.
     pub cpu: Option<u32>,
+    pub(crate) detail: DetailId,
 }
 
 /// One address of a stack, as a module and an offset. A [`Symbolizer`](crate::Symbolizer)
@@ -134,9 +139,13 @@ pub struct Tracker {
     pub(crate) loss: Loss,
     unwinder: Unwinder,
     deferred: Deferred,
-    event_of_id: HashMap<u64, usize>,
-    /// The last value of each sampled counter, by id and, where inherited, by thread.
-    counters: HashMap<(u64, u32), u64>,
+    counters: Counters,
+    pub(crate) details: Details,
+    selection: Option<Selection>,
+    /// The first and the latest time of any record; 0 until there is one.
+    times: (u64, u64),
+    #[cfg(feature = "data")]
+    pub(crate) build_ids_learnt: usize,
     chain: Chain,
     ready: Vec<TrackedSample>,
 }
@@ -168,8 +177,12 @@ impl Tracker {
             loss: Loss::default(),
             unwinder: Unwinder::default(),
             deferred: Deferred::default(),
-            event_of_id: HashMap::new(),
-            counters: HashMap::new(),
+            counters: Counters::default(),
+            details: Details::default(),
+            selection: None,
+            times: (0, 0),
+            #[cfg(feature = "data")]
+            build_ids_learnt: 0,
             chain: Chain::default(),
             ready: Vec::new(),
         }
@@ -178,8 +191,7 @@ impl Tracker {
     /// Adds an event and returns its index. Indices count from 0.
     pub fn add_event(&mut self, event: impl Into<Event>) -> usize {
         let (event, index) = (event.into(), self.events.len());
-        self.event_of_id
-            .extend(event.ids.iter().map(|&id| (id, index)));
+        self.counters.add_event(&event, index);
         self.events.push(event);
         index
     }
@@ -199,6 +211,11 @@ impl Tracker {
         procfs::attach(&mut self.places, pid)
     }
 
+    /// Leaves out the samples from now on that are not in `selection`.
+    pub fn select(&mut self, selection: Selection) {
+        self.selection = Some(selection).filter(|selection| *selection != Selection::default());
+    }
+
     /// Takes the next record, which belongs to `event`. [`Self::samples`] then holds the samples
     /// that it completed.
     ///
@@ -206,6 +223,13 @@ impl Tracker {
     /// If the record is a sample and `event` did not come from [`Self::add_event`].
     #[inline]
     pub fn push(&mut self, event: usize, record: &Record<'_>) {
+        self.track(event, record);
+        self.apply_selection();
+    }
+
+    /// As [`Self::push`], but may keep samples at a switch that are not selected.
+    #[inline]
+    pub(crate) fn track(&mut self, event: usize, record: &Record<'_>) {
         self.ready.clear();
         match record {
             Record::Sample(sample) => self.sample(event, sample),
@@ -213,11 +237,45 @@ impl Tracker {
         }
     }
 
+    #[inline]
+    pub(crate) fn apply_selection(&mut self) {
+        if let Some(selection) = &self.selection {
+            self.ready
+                .retain(|sample| selection.keeps(self.times.0, sample.time, sample.cpu));
+        }
+    }
+
+    /// The first and the latest time of the records so far, selected or not.
+    #[must_use]
+    pub fn times(&self) -> Option<RangeInclusive<u64>> {
+        (self.times.0 != 0).then_some(self.times.0..=self.times.1)
+    }
+
+    /// Records that were made up for what already existed have the time 0.
+    #[inline]
+    pub(crate) fn note_time(&mut self, time: u64) {
+        if self.times.0 == 0 {
+            self.times.0 = time;
+        }
+        self.times.1 = self.times.1.max(time);
+    }
+
+    /// The times that are selected.
+    pub(crate) fn window(&self) -> RangeInclusive<u64> {
+        (self.selection.as_ref()).map_or(0..=u64::MAX, |selection| selection.window(self.times.0))
+    }
+
+    /// The leader of a group whose members' counts had to be left out.
+    pub(crate) fn unread_leader(&self) -> Option<&Event> {
+        Some(&self.events[self.counters.unread_leader?])
+    }
+
     /// Ends the stream: [`Self::samples`] then holds those whose deferred call chain never came.
     pub fn flush(&mut self) {
         self.ready.clear();
         let waiting = self.deferred.take_all();
         self.release(waiting, None);
+        self.apply_selection();
     }
 
     /// The samples that the last record completed.
@@ -271,7 +329,13 @@ impl Tracker {
     }
 
     fn side_record(&mut self, record: &Record<'_>) {
+        self.note_time(record.time().unwrap_or(0));
         let tasks = &mut self.places.tasks;
+        if let Record::Mmap(mmap) = record
+            && self.details.splits.contains(&Split::DataMapping)
+        {
+            tasks.map_data(mmap);
+        }
         match record {
             Record::Mmap(mmap) => self.places.mmap(mmap),
             Record::Ksymbol(symbol) => self.places.ksymbol(symbol),
@@ -286,6 +350,7 @@ impl Tracker {
             Record::Fork(task) => tasks.fork((task.pid(), task.tid()), (task.ppid(), task.ptid())),
             Record::Exit(task) => {
                 tasks.exit(task.pid(), task.tid());
+                self.details.set_labels(task.tid(), Labels::new());
                 let waiting = self.deferred.take(task.tid());
                 self.release(waiting, None);
             }
@@ -298,6 +363,15 @@ impl Tracker {
     }
 
     fn sample(&mut self, event: usize, sample: &Sample<'_>) {
+        self.note_time(sample.time().unwrap_or(0));
+        // Counters and waits carry over into the selection from samples outside it.
+        if let Some(selection) = &self.selection
+            && !selection.keeps(self.times.0, sample.time(), sample.cpu())
+            && sample.read().is_none()
+            && !self.events[event].fires_at_switch()
+        {
+            return;
+        }
         let (pid, tid) = (
             sample.pid().unwrap_or(u32::MAX),
             sample.tid().unwrap_or(u32::MAX),
@@ -314,53 +388,28 @@ impl Tracker {
         } else {
             StackId(0)
         };
-        let period = sample.period().unwrap_or(1);
         let tracked = TrackedSample {
             event,
             thread,
             stack,
-            period,
+            period: sample.period().unwrap_or(1),
             time: sample.time(),
             cpu: sample.cpu(),
+            detail: self.details.of_sample(sample, &self.places.tasks),
         };
-        if !self.weigh_by_counters(sample, tracked, tid) {
+        let is_weighed = sample.read().is_some_and(|values| {
+            (self.counters).weigh((sample, values), tracked, &self.events, &mut self.ready)
+        });
+        if !is_weighed {
+            if sample.period().is_none() {
+                // Each sample weighs 1, which is no time.
+                self.events[event].unit = Unit::Count;
+            }
             self.ready.push(tracked);
         }
         if let Some(cookie) = cookie {
             self.defer(tid, cookie);
         }
-    }
-
-    /// Makes a sample for each counter that the record reads. False if it reads none we know.
-    fn weigh_by_counters(&mut self, sample: &Sample<'_>, leader: TrackedSample, tid: u32) -> bool {
-        let Some(values) = sample.read() else {
-            return false;
-        };
-        let mut is_known = false;
-        for value in values.iter() {
-            let Some((&id, &event)) = value
-                .id()
-                .and_then(|id| self.event_of_id.get_key_value(&id))
-            else {
-                continue;
-            };
-            is_known = true;
-            let owner = if self.events[event].inherits { tid } else { 0 };
-            let last = self
-                .counters
-                .insert((id, owner), value.value())
-                .unwrap_or(0);
-            // A smaller value is a new counter's: the thread id was reused.
-            let period = value.value().checked_sub(last).unwrap_or(value.value());
-            if period != 0 {
-                self.ready.push(TrackedSample {
-                    event,
-                    period,
-                    ..leader
-                });
-            }
-        }
-        is_known
     }
 
     #[cold]

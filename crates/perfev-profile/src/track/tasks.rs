@@ -5,11 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
+use perfev_record::{CpuMode, Mmap};
 
 use crate::intern::Interner;
 use crate::module::ModuleId;
 use crate::ranges::RangeMap;
-use crate::text::short_name;
+use crate::text::{MAX_PATH_BYTES, at_most, short_name};
 
 /// Exited threads stay known for this many further exits, since the kernel goes on sampling a
 /// thread after its exit record.
@@ -69,6 +70,8 @@ pub(crate) enum Mapping {
 #[derive(Debug, Default)]
 pub(crate) struct Process {
     pub mappings: RangeMap<Mapping>,
+    /// Mappings of every kind, as indices into `Tasks::data_paths`. Empty unless asked for.
+    data: RangeMap<u32>,
     /// Unique among all processes, and changed with `mappings`.
     version: u64,
     tasks: usize,
@@ -100,6 +103,7 @@ pub(crate) struct Tasks {
     tasks: HashMap<u32, Task>,
     exited: VecDeque<u32>,
     changes: u64,
+    data_paths: Interner<Arc<str>>,
     pub threads: Interner<Thread>,
 }
 
@@ -165,7 +169,7 @@ impl Tasks {
     pub fn exec(&mut self, pid: u32, tid: u32) {
         // A thread that execs takes over the id of its leader, which has just exited.
         self.task(pid, tid).has_exited = false;
-        self.replace_mappings(pid, RangeMap::default());
+        self.replace_mappings(pid, Default::default());
     }
 
     pub fn fork(&mut self, (pid, tid): (u32, u32), (ppid, ptid): (u32, u32)) {
@@ -178,7 +182,8 @@ impl Tasks {
             has_exited: false,
         };
         if pid == tid {
-            let inherited = self.process(ppid).map(|parent| parent.mappings.clone());
+            let inherited =
+                (self.process(ppid)).map(|parent| (parent.mappings.clone(), parent.data.clone()));
             self.replace_mappings(pid, inherited.unwrap_or_default());
         }
     }
@@ -210,9 +215,31 @@ impl Tasks {
         }
     }
 
-    fn replace_mappings(&mut self, pid: u32, mappings: RangeMap<Mapping>) {
+    pub fn map_data(&mut self, mmap: &Mmap<'_>) {
+        if mmap.cpu_mode() == CpuMode::USER {
+            let path = at_most(mmap.filename().as_bytes(), MAX_PATH_BYTES);
+            let path = self.data_paths.intern(String::from_utf8_lossy(path).into());
+            let range = mmap.addr()..mmap.addr().saturating_add(mmap.len());
+            let process = self.processes.entry(mmap.pid()).or_default();
+            process.data.set(range, Some(path));
+        }
+    }
+
+    pub fn data_mapping(&self, pid: u32, address: u64) -> Option<Arc<str>> {
+        let path = self.process(pid)?.data.get(address)?;
+        Some(Arc::clone(&self.data_paths.values()[path as usize]))
+    }
+
+    /// Hands over the threads so far. Their ids mean nothing afterwards.
+    pub fn take_threads(&mut self) -> Vec<Thread> {
+        self.changes += 1;
+        self.tasks.values_mut().for_each(|task| task.thread = None);
+        std::mem::take(&mut self.threads).into_values()
+    }
+
+    fn replace_mappings(&mut self, pid: u32, mappings: (RangeMap<Mapping>, RangeMap<u32>)) {
         let process = self.changed(pid);
-        process.mappings = mappings;
+        (process.mappings, process.data) = mappings;
         process.has_exited = false;
     }
 

@@ -1,9 +1,11 @@
 //! A thread that profiles itself with a live sampler.
 
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use perfev::{Builder, SampleFlag, Sampler, events::Software};
-use perfev_profile::{Options, Profiler, State, UNWIND_REGISTERS};
+use perfev_profile::{Options, Profiler, State, UNWIND_REGISTERS, Unit};
 use perfev_testkit::{Isolated, Need, lab_guest, require, spin};
 
 /// An emulator's clock jumps with its host's load, unless it counts instructions.
@@ -82,39 +84,77 @@ fn unwinding_gives_whole_stacks_with_three_quarters_and_one_quarter() {
     );
 }
 
+/// The kernel's own count of the times that this thread has blocked.
+fn voluntary_switches() -> usize {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let mut lines = status.lines();
+    let count = lines.find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+    count.unwrap().trim().parse().unwrap()
+}
+
 #[test]
-fn twenty_sleeps_are_twenty_blocked_spans_without_privilege() {
+fn twenty_waits_are_blocked_spans_of_at_least_their_length_without_privilege() {
     require_steady_time();
     Isolated::new().ordinary_user().run(|| {
         require!(Need::PerfEvents);
         const NAP: Duration = Duration::from_millis(10);
-        // The timer starts just before the thread leaves the CPU; a rare stall in between shortens the span.
-        let mut attempts = std::iter::repeat_with(|| {
-            let mut builder = Builder::new(Software::DUMMY);
-            builder
-                .context_switch(true)
-                .sample_id_all(true)
-                .sample(SampleFlag::TID | SampleFlag::TIME);
-            let (mut sampler, mut profiler) = (
-                builder.build_sampler(64 << 10).unwrap(),
-                attached(Options::new().keep_samples(true)),
-            );
-            sampler.enable().unwrap();
-            (0..20).for_each(|_| std::thread::sleep(NAP));
-            drain(&mut sampler, &mut profiler);
-            let profile = profiler.finish();
-            let blocked = profile.timelines()[0]
-                .spans()
-                .iter()
-                .filter(|span| span.state == State::Blocked);
-            blocked.map(|span| span.duration).collect::<Vec<_>>()
+        let mut sampler = Builder::new(Software::DUMMY)
+            .context_switch(true)
+            .sample_id_all(true)
+            .sample(SampleFlag::TID | SampleFlag::TIME)
+            .build_sampler(256 << 10)
+            .unwrap();
+        let mut profiler = attached(Options::new().keep_samples(true));
+        let (mut woken, mut wake) = std::io::pipe().unwrap();
+        let descriptor = format!("{:#x}", woken.as_raw_fd());
+        let before = voluntary_switches();
+        sampler.enable().unwrap();
+        let own = std::fs::canonicalize("/proc/thread-self").unwrap();
+        let waker = std::thread::spawn(move || {
+            // A timer of the thread's own would start before it leaves its CPU. This file says
+            // `running` until it has, and then lists the arguments of its call.
+            let is_reading = || {
+                let call = std::fs::read_to_string(own.join("syscall")).unwrap();
+                call.split(' ').nth(1) == Some(&descriptor)
+            };
+            for _ in 0..20 {
+                while !is_reading() {
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                std::thread::sleep(NAP + NAP / 10);
+                wake.write_all(b"!").unwrap();
+            }
         });
-        let is_right =
-            |spans: &Vec<Duration>| spans.len() == 20 && spans.iter().all(|&span| span >= NAP);
+        (0..20).for_each(|_| woken.read_exact(&mut [0]).unwrap());
+        drain(&mut sampler, &mut profiler);
+        let blocks = voluntary_switches() - before;
+        waker.join().unwrap();
+
+        let profile = profiler.finish();
+        let spans = profile.timelines()[0].spans().iter();
+        let blocked: Vec<_> = spans.filter(|span| span.state == State::Blocked).collect();
+        let long = blocked.iter().filter(|span| span.duration >= NAP).count();
         assert!(
-            attempts.by_ref().take(10).any(|spans| is_right(&spans)),
-            "{:?}",
-            attempts.next()
+            long >= 20 && blocked.len() <= blocks,
+            "{blocks}: {blocked:?}"
         );
     });
+}
+
+#[test]
+fn a_clock_sampled_by_frequency_without_periods_counts_samples_and_not_time() {
+    require!(Need::PerfEvents);
+    let mut sampler = Builder::new(Software::CPU_CLOCK)
+        .sample_frequency(1000)
+        .sample(SampleFlag::IP | SampleFlag::TID)
+        .build_sampler(64 << 10)
+        .unwrap();
+    let mut profiler = attached(Options::new().debug_info(false));
+    sampler.enable().unwrap();
+    spin(Duration::from_millis(30));
+    drain(&mut sampler, &mut profiler);
+    let profile = profiler.finish();
+    let view = profile.view(0);
+    assert!(view.samples() > 0);
+    assert_eq!((view.unit(), view.weight()), (Unit::Count, view.samples()));
 }

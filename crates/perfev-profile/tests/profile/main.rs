@@ -2,11 +2,15 @@
 
 mod binaries;
 mod costs;
+#[cfg(feature = "data")]
+mod data;
 mod export;
 mod hostile;
 mod live;
+mod samples;
 mod support;
 mod symbols;
+mod take;
 mod tasks;
 mod timeline;
 

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use perfev_profile::{Options, State, Timeline};
+use perfev_profile::{Moment, Options, Selection, State, Timeline};
+use perfev_record::CpuMode;
 
 use crate::support::{PID, Recording, folded, function as f, with_functions};
 
@@ -170,4 +171,61 @@ fn a_thread_that_execs_stops_running_under_its_old_id() {
     let profile = recording.at(1000).put(|to| to.exit(1, 1)).finish();
     let times: Vec<_> = profile.timelines().iter().map(totals).collect();
     assert_eq!(times, [([970, 0, 0], 0), ([20, 0, 0], 0)]);
+}
+
+#[test]
+fn threads_count_from_how_they_were_found_to_the_recordings_end() {
+    let mut recording = Recording::new(Options::new());
+    for (tid, is_asleep) in [(1, true), (2, true), (3, false), (4, false)] {
+        recording.task(PID, tid).at(100).put(|to| match is_asleep {
+            true => to.cpu_mode(CpuMode::KERNEL).switch_out(false),
+            false => to.cpu_mode(CpuMode::KERNEL).switch_in(),
+        });
+    }
+    // One fell asleep just after the start, and one had been waiting for a CPU.
+    recording
+        .task(PID, 2)
+        .at(101)
+        .put(|to| to.switch_out(false));
+    recording.task(PID, 3).at(150).put(|to| to.switch_in());
+    recording.task(u32::MAX, u32::MAX).at(1100);
+    let profile = recording
+        .put(|to| to.cpu_mode(CpuMode::KERNEL).switch_in())
+        .finish();
+    let timelines = profile.timelines().iter();
+    let found: Vec<_> = timelines
+        .map(|each| {
+            (
+                totals(each),
+                each.still_waiting().map(|time| time.as_nanos()),
+            )
+        })
+        .collect();
+    assert_eq!(
+        found,
+        [
+            (([0, 0, 1000], 0), Some(1000)),
+            (([0, 0, 999], 0), Some(999)),
+            (([950, 50, 0], 0), None),
+            (([1000, 0, 0], 0), None)
+        ]
+    );
+    let waits = profile.off_cpu().unwrap();
+    assert!(waits.stacks().all(|stack| stack.is_still_waiting()));
+    assert_eq!(waits.weight(), 1999);
+}
+
+#[test]
+fn a_wait_is_cut_to_the_selected_time_and_keeps_the_stack_from_before_it() {
+    let (mut recording, _root) = with_functions(Options::new(), &["sleeps"]);
+    let window = Selection::new().since(Moment::At(30)).until(Moment::At(70));
+    recording.profiler.select(window);
+    let switches = recording.profiler.add_event("context-switches");
+    recording.event(switches).at(10).sample(1, &[f(0)]);
+    recording.put(|to| to.switch_out(false));
+    recording.at(60).put(|to| to.switch_in());
+    let profile = recording.at(90).put(|to| to.switch_out(false)).finish();
+    assert_eq!(folded(&profile.off_cpu().unwrap()), ["app;sleeps 30"]);
+    assert_eq!(totals(&profile.timelines()[0]), ([10, 0, 30], 0));
+    assert_eq!(profile.view(switches).samples(), 0);
 }

@@ -73,7 +73,7 @@ impl Bench {
         fs::write(self.path("workload.c"), include_str!("workload.c")).unwrap();
         self.run(
             "gcc",
-            &format!("-O2 -fno-optimize-sibling-calls -Wl,--build-id workload.c -o {name} {flags}"),
+            &format!("-O2 -pthread -fno-optimize-sibling-calls -Wl,--build-id workload.c -o {name} {flags}"),
         );
     }
 

@@ -1,33 +1,25 @@
-//! `--sched` and `--off-cpu` on a thread that sleeps 20 times for 10 ms.
+//! `--sched` and `--off-cpu` on a thread that is kept waiting 20 times for 10 ms.
 
 use perfev_testkit::{Need, require};
 
 use super::fixtures::{Bench, PERFEV, rows, share};
 
-/// A sleep's timer starts just before its thread leaves the CPU, so a stall in between shortens
-/// the span; and reading the program from disk can add one. Neither happens every time.
-const ATTEMPTS: usize = 10;
-
 fn assert_twenty_sleeps(tool: &str, option: &str) {
     let bench = Bench::new();
     bench.compile("app", "");
-    let mut table = String::new();
-    for _ in 0..ATTEMPTS {
-        bench.record(tool, &format!("{option} -- ./app doze"));
-        table = bench.perfev("report --sched");
-        let [_, _, heading, row] = &rows(&table)[..] else {
-            panic!("{table}")
-        };
-        let blocked = heading
-            .iter()
-            .position(|&title| title == "Blocked")
-            .unwrap();
-        assert_eq!((heading[blocked + 2], row.last()), ("Min", Some(&"app")));
-        if row[blocked + 1] == "20" && row[blocked + 2].parse::<f64>().unwrap() >= 10.0 {
-            return;
-        }
-    }
-    panic!("{table}");
+    bench.record(tool, &format!("{option} -- ./app doze"));
+    let table = bench.perfev("report --sched --comm app");
+    let [_, _, heading, row] = &rows(&table)[..] else {
+        panic!("{table}")
+    };
+    let blocked = heading.iter().position(|&title| title == "Blocked");
+    let [total, times, _, median] =
+        [0, 1, 2, 3].map(|column| row[blocked.unwrap() + column].parse::<f64>().unwrap());
+    // Reading the program from disk can add waits.
+    assert!(
+        total >= 200.0 && (20.0..40.0).contains(&times) && median >= 10.0,
+        "{table}"
+    );
 }
 
 #[test]
@@ -53,7 +45,7 @@ fn blocked_time_is_charged_to_the_function_that_sleeps() {
     let nanoseconds: u64 = in_doze
         .map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap())
         .sum();
-    assert!(nanoseconds >= 180_000_000, "{folded}");
+    assert!(nanoseconds >= 200_000_000, "{folded}");
     let table = bench.perfev("report --off-cpu");
     assert!(
         !table.contains(" schedule\n") && table.contains(" doze\n"),

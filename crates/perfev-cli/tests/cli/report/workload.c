@@ -1,6 +1,10 @@
 /* Spends 75% of its CPU time in heavy() and 25% in light(), whatever else the machine does.
  * -DLIBRARY builds only those two, and -DCALLER only the rest. */
+#include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -31,9 +35,32 @@ __attribute__((noinline)) void work(void) {
     }
 }
 
+static int bell[2];
+
+/* Rings 10 ms after the main thread has left its CPU, which a timer of that thread's own would not
+ * wait for. The file says `running` until then, and afterwards lists the arguments of its call. */
+static void *ring(void *unused) {
+    prctl(PR_SET_NAME, "ringer");
+    for (int round = 0; round < 20; round++) {
+        for (int argument = -1; argument != bell[0]; usleep(1000)) {
+            char call[256] = "";
+            int file = open("/proc/self/syscall", O_RDONLY);
+            if (read(file, call, sizeof call - 1) <= 0) _exit(1);
+            sscanf(call, "%*d %i", &argument);
+            close(file);
+        }
+        usleep(10000);
+        if (write(bell[1], "!", 1) != 1) _exit(1);
+    }
+    return NULL;
+}
+
 __attribute__((noinline)) void doze(void) {
-    struct timespec nap = {0, 10000000};
-    for (int round = 0; round < 20; round++) nanosleep(&nap, NULL);
+    pthread_t ringer;
+    char sound;
+    if (pipe(bell) || pthread_create(&ringer, NULL, ring, NULL)) _exit(1);
+    for (int round = 0; round < 20; round++)
+        if (read(bell[0], &sound, 1) != 1) _exit(1);
 }
 
 __attribute__((noinline)) void descend(int depth) {

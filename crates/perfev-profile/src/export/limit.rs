@@ -1,0 +1,48 @@
+//! Refusing an export that would be too large to make or to open.
+
+use std::io;
+
+use crate::view::View;
+
+/// In all distinct stacks together, inlined ones included.
+const MAX_FRAMES: u64 = 1 << 26;
+
+/// How much of something an export may still use.
+pub(super) struct Limit {
+    left: u64,
+    limit: u64,
+    what: &'static str,
+}
+
+impl Limit {
+    pub fn new(limit: u64, what: &'static str) -> Self {
+        Self {
+            left: limit,
+            limit,
+            what,
+        }
+    }
+
+    #[inline]
+    pub fn spend(&mut self, amount: usize) -> io::Result<()> {
+        self.left = (self.left.checked_sub(amount as u64)).ok_or_else(|| self.refusal())?;
+        Ok(())
+    }
+
+    #[cold]
+    fn refusal(&self) -> io::Error {
+        let Self { limit, what, .. } = self;
+        let message = format!(
+            "this format is limited to {limit} {what}; choose fewer samples, by time, thread or event"
+        );
+        io::Error::new(io::ErrorKind::FileTooLarge, message)
+    }
+}
+
+impl View<'_> {
+    pub(super) fn check_frames(&self) -> io::Result<()> {
+        let mut frames = Limit::new(MAX_FRAMES, "frames in all distinct stacks");
+        self.cells()
+            .try_for_each(|cell| frames.spend(self.profile.frame_indices(cell.key.stack).count()))
+    }
+}
