@@ -10,15 +10,28 @@ use crate::system;
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
+/// The suite with the newest kernel, headers and perf.
+pub const NEWEST: &str = "trixie-backports";
+
 /// One suite's package index, in a private apt state that is removed on drop.
 pub struct Archive {
     state: PathBuf,
+    suite: String,
     architecture: String,
 }
 
 impl Archive {
     /// Fetches the index of `suite`, keeping its files under `scratch`.
     pub fn open(scratch: &Path, suite: &str, architecture: &str) -> Result<Self> {
+        Self::fetch_index("deb", scratch, suite, architecture)
+    }
+
+    /// Likewise, the index of its source packages.
+    pub fn open_sources(scratch: &Path, suite: &str) -> Result<Self> {
+        Self::fetch_index("deb-src", scratch, suite, "amd64")
+    }
+
+    fn fetch_index(kind: &str, scratch: &Path, suite: &str, architecture: &str) -> Result<Self> {
         system::require(&[("apt-get", "apt"), ("dpkg-deb", "dpkg")])?;
         anyhow::ensure!(
             Path::new(KEYRING).exists(),
@@ -26,45 +39,68 @@ impl Archive {
         );
         let archive = Self {
             state: scratch.join("apt"),
+            suite: suite.to_owned(),
             architecture: architecture.to_owned(),
         };
         fs::create_dir_all(archive.state.join("lists/partial"))?;
         fs::write(archive.state.join("status"), "")?;
-        let source = format!("deb [signed-by={KEYRING}] {} {suite} main\n", mirror()?);
-        fs::write(archive.state.join("sources.list"), source)?;
+        let mirror = mirror()?;
+        // Backports depend on packages of their release.
+        let suites = [suite].into_iter().chain(suite.strip_suffix("-backports"));
+        let line = |suite| format!("{kind} [signed-by={KEYRING}] {mirror} {suite} main\n");
+        let sources: String = suites.map(line).collect();
+        fs::write(archive.state.join("sources.list"), sources)?;
         system::output(archive.apt("apt-get").args(["update", "--error-on=any"]))?;
         Ok(archive)
     }
 
     /// Downloads `package` and unpacks it under `destination`.
     pub fn unpack(&self, package: &str, destination: &Path) -> Result<()> {
-        let downloads = self.state.join("downloads");
-        system::recreate(&downloads)?;
-        system::output(
-            self.apt("apt-get")
-                .args(["download", package])
-                .current_dir(&downloads),
-        )?;
-        let file = fs::read_dir(&downloads)?
-            .next()
-            .context("apt-get downloaded nothing")??;
-        system::output(
-            Command::new("dpkg-deb")
-                .arg("-x")
-                .arg(file.path())
-                .arg(destination),
-        )?;
-        Ok(())
+        let files = self.download(&["download", package], "deb")?;
+        files.iter().try_for_each(|file| extract(file, destination))
     }
 
-    /// The package that a metapackage stands for.
-    pub fn resolve(&self, metapackage: &str) -> Result<String> {
-        let relations = system::output(self.apt("apt-cache").args(["depends", metapackage]))?;
-        let mut lines = relations.lines();
-        let package = lines.find_map(|line| line.trim().strip_prefix("Depends: "));
-        package
-            .map(str::to_owned)
-            .with_context(|| format!("{metapackage} depends on nothing"))
+    /// Likewise, with everything that it depends on.
+    pub fn unpack_with_dependencies(&self, package: &str, destination: &Path) -> Result<()> {
+        let install = [
+            "install",
+            "--yes",
+            "--download-only",
+            "--no-install-recommends",
+            package,
+        ];
+        let files = self.download(&install, "deb")?;
+        files.iter().try_for_each(|file| extract(file, destination))
+    }
+
+    /// Makes `destination` the source tree of `package`, with Debian's patches.
+    pub fn unpack_source(&self, package: &str, destination: &Path) -> Result<()> {
+        let description = self.download(&["source", "--download-only", package], "dsc")?;
+        let mut unpack = Command::new("dpkg-source");
+        unpack.args(["--no-copy", "-x"]).args(description);
+        system::output(unpack.arg(destination)).map(drop)
+    }
+
+    /// The first dependency of `package` whose name starts with `prefix`.
+    pub fn dependency(&self, package: &str, prefix: &str) -> Result<Option<String>> {
+        let relations = system::output(self.apt("apt-cache").args(["depends", package]))?;
+        let lines = relations.lines();
+        let mut names = lines.filter_map(|line| Some(line.split_once("Depends: ")?.1));
+        Ok(names
+            .find(|name| name.starts_with(prefix))
+            .map(str::to_owned))
+    }
+
+    /// Runs apt-get, and returns the files with this extension that it fetched.
+    fn download(&self, arguments: &[&str], extension: &str) -> Result<Vec<PathBuf>> {
+        let downloads = self.state.join("archives");
+        system::recreate(&downloads)?;
+        fs::create_dir(downloads.join("partial"))?;
+        system::output(self.apt("apt-get").args(arguments).current_dir(&downloads))?;
+        let mut files = system::files_under(&downloads)?;
+        files.retain(|file| file.extension().is_some_and(|own| own == extension));
+        anyhow::ensure!(!files.is_empty(), "apt-get downloaded nothing");
+        Ok(files)
     }
 
     fn apt(&self, program: &str) -> Command {
@@ -77,6 +113,8 @@ impl Archive {
             format!("Dir::Cache={state}"),
             format!("Dir::Etc::sourcelist={state}/sources.list"),
             "Dir::Etc::sourceparts=-".to_owned(),
+            format!("Dir::Cache::archives={state}/archives"),
+            format!("APT::Default-Release={}", self.suite),
             format!("APT::Architecture={}", self.architecture),
             format!("APT::Architectures={}", self.architecture),
         ] {
@@ -91,6 +129,11 @@ impl Drop for Archive {
         // A leftover index wastes space and harms nothing.
         let _ = fs::remove_dir_all(&self.state);
     }
+}
+
+fn extract(package: &Path, destination: &Path) -> Result<()> {
+    let mut unpack = Command::new("dpkg-deb");
+    system::output(unpack.arg("-x").arg(package).arg(destination)).map(drop)
 }
 
 /// The mirror that `DEBIAN_MIRROR` names, or else the one that this machine uses.

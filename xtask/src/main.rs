@@ -2,6 +2,7 @@
 
 mod bench;
 mod bindings;
+mod compat;
 mod cross;
 mod debian;
 mod features;
@@ -9,6 +10,7 @@ mod floors;
 mod lab;
 mod layers;
 mod metadata;
+mod perf;
 mod system;
 mod toolchain;
 
@@ -23,17 +25,24 @@ Usage: cargo xtask TASK
       Measure against other crates and perf: every row, or those whose names contain a ROW.
   bindings [--check] [--header PATH] [--print-header]
       Regenerate perfev-sys from the kernel's header, or check that it is current.
+  compat
+      Check that what was written against the release still builds and runs.
   features
       Check that every feature builds alone.
   layers
       Check the crates' dependencies, the floors inside perfev, and where unsafe code is allowed.
-  lab [GUEST] [FILTER] [-p PACKAGE]... [--all-tests] [--no-doc] [--nocapture]
+  lab [GUEST] [FILTER] [-p PACKAGE]... [--test NAME]... [--all-tests] [--no-doc] [--nocapture]
+      [--journal DIRECTORY]
       Run tests on real kernels under QEMU.
   lab run [GUEST] [--with PROGRAM]... -- PROGRAM [ARGUMENT]...
       Run an example, a binary, a file or a busybox command in a guest.
       Both forms take --release, --all-features, --features LIST and --timeout SECONDS.
   lab guests
       List the guests and what each supplies.
+  lab fetch [GUEST]
+      Download and build what the guests boot with.
+  perf
+      Unpack Debian's newest perf, and print its path.
   cross [TARGET]...
       Check other platforms, and test on big-endian PowerPC.
   msrv
@@ -54,10 +63,14 @@ fn run(args: &[String]) -> Result<ExitCode> {
         "bindings" => bindings::run(rest),
         "cross" => cross::run(rest),
         "lab" => lab::run(rest),
-        "features" | "layers" | "msrv" if !rest.is_empty() => bail!("`{task}` takes no arguments"),
+        "compat" | "features" | "layers" | "msrv" | "perf" if !rest.is_empty() => {
+            bail!("`{task}` takes no arguments")
+        }
+        "compat" => compat::run(),
         "features" => features::run(),
         "layers" => layers::run(),
         "msrv" => cross::minimum_rust(),
+        "perf" => perf::print_path(),
         other => bail!("there is no task `{other}`\n\n{USAGE}"),
     }
 }

@@ -1,13 +1,15 @@
 //! The workspace's packages, as `cargo metadata` describes them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::system;
 
 pub struct Workspace {
+    pub root: PathBuf,
     pub packages: Vec<Package>,
     pub target_directory: PathBuf,
 }
@@ -17,7 +19,6 @@ pub struct Package {
     pub name: String,
     pub directory: PathBuf,
     pub is_published: bool,
-    pub is_default_member: bool,
     pub features: Vec<String>,
     pub dependencies: Vec<Dependency>,
     pub targets: Vec<Target>,
@@ -39,14 +40,17 @@ pub struct Target {
 
 impl Workspace {
     pub fn load() -> Result<Self> {
+        Self::load_from(&system::workspace())
+    }
+
+    pub fn load_from(root: &Path) -> Result<Self> {
         let arguments = ["metadata", "--format-version=1", "--no-deps"];
-        let json: Value = serde_json::from_str(&system::output(system::cargo().args(arguments))?)?;
-        let defaults = list(&json["workspace_default_members"]);
+        let json = system::output(system::cargo().current_dir(root).args(arguments))?;
+        let json: Value = serde_json::from_str(&json)?;
         let packages = list(&json["packages"]).iter().map(|package| Package {
             name: text(&package["name"]),
             directory: manifest_directory(package),
             is_published: package["publish"].is_null(),
-            is_default_member: defaults.contains(&package["id"]),
             features: package["features"]
                 .as_object()
                 .map(|features| features.keys().cloned().collect())
@@ -58,6 +62,7 @@ impl Workspace {
             targets: list(&package["targets"]).iter().map(Target::from).collect(),
         });
         Ok(Self {
+            root: text(&json["workspace_root"]).into(),
             packages: packages.collect(),
             target_directory: text(&json["target_directory"]).into(),
         })
@@ -92,6 +97,21 @@ impl From<&Value> for Target {
             required_features: list(&json["required-features"]).iter().map(text).collect(),
         }
     }
+}
+
+/// Runs a cargo command that builds, and returns what it says of each artifact.
+pub fn build_messages(cargo: &mut Command) -> Result<Vec<Value>> {
+    cargo.arg("--message-format=json-render-diagnostics");
+    let output = cargo
+        .stderr(Stdio::inherit())
+        .output()
+        .context("cannot start cargo")?;
+    ensure!(output.status.success(), "the build failed");
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    Ok(stdout
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect())
 }
 
 /// The directory of the package that a piece of cargo's JSON describes.

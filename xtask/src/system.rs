@@ -2,9 +2,11 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -108,6 +110,35 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(stdout.into_owned())
 }
 
+/// Passes `input` through a command.
+pub fn filter(command: &mut Command, input: &[u8]) -> Result<Vec<u8>> {
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let mut child = child.with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    let mut stdin = child.stdin.take().context("the command has no input")?;
+    let output = thread::scope(|scope| {
+        // A command that stops reading says why in its status.
+        scope.spawn(move || stdin.write_all(input));
+        child.wait_with_output()
+    })?;
+    ensure!(
+        output.status.success(),
+        "{command:?} failed ({})",
+        output.status
+    );
+    Ok(output.stdout)
+}
+
+/// The checksum, in hexadecimal.
+pub fn sha256(bytes: &[u8]) -> Result<String> {
+    let line = filter(&mut Command::new("sha256sum"), bytes)?;
+    Ok(format!("{:.64}", String::from_utf8_lossy(&line)))
+}
+
+/// `word` as a shell reads it back.
+pub fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
 /// The directory of downloads, shared by all of a user's clones.
 pub fn cache_root() -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME")
@@ -122,18 +153,12 @@ pub fn cache_root() -> Result<PathBuf> {
 ///
 /// Concurrent tasks wait for each other, and an interrupted `fill` starts afresh.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let root = cache_root()?;
-    let directory = root.join(name);
+    let directory = cache_root()?.join(name);
     let stamp = directory.join(".complete");
     if stamp.exists() {
         return Ok(directory);
     }
-    fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
-    let lock = File::create(root.join(format!("{name}.lock")))?;
-    // SAFETY: the descriptor is open, and flock touches no memory.
-    if unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) } != 0 {
-        return Err(std::io::Error::last_os_error()).context("cannot lock the cache");
-    }
+    let _only_filler = lock(name)?;
     if !stamp.exists() {
         eprintln!("Obtaining {}", directory.display());
         recreate(&directory)?;
@@ -141,6 +166,18 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
         File::create(&stamp)?;
     }
     Ok(directory)
+}
+
+/// Keeps other tasks from the cache's directory `name` until the file is dropped.
+pub fn lock(name: &str) -> Result<File> {
+    let root = cache_root()?;
+    fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
+    let lock = File::create(root.join(format!("{name}.lock")))?;
+    // SAFETY: the descriptor is open, and flock touches no memory.
+    if unsafe { libc::flock(lock.as_raw_fd(), libc::LOCK_EX) } != 0 {
+        return Err(std::io::Error::last_os_error()).context("cannot lock the cache");
+    }
+    Ok(lock)
 }
 
 /// Makes `directory` exist and be empty.

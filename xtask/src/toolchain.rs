@@ -91,12 +91,6 @@ impl Toolchain {
         })
     }
 
-    pub fn is_minimum(&self) -> bool {
-        self.other
-            .as_ref()
-            .is_some_and(|other| other.version == MINIMUM_RUST)
-    }
-
     /// Where this toolchain builds, given the workspace's usual directory.
     pub fn target_directory(&self, usual: &Path) -> PathBuf {
         match &self.other {

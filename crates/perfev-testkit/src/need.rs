@@ -1,7 +1,12 @@
 //! What a test can ask of the machine.
 
-use std::env;
 use std::path::PathBuf;
+use std::process::Command;
+use std::{env, slice};
+
+use crate::journal;
+
+const NEWER_PERF: &str = "PERFEV_NEWER_PERF";
 
 /// Something that a test needs. Pass these to [`require!`](crate::require).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,9 +19,24 @@ pub enum Need {
     HardwarePmu,
     /// Software events work, and the machine has no hardware PMU.
     NoHardwarePmu,
-    /// An emulated PMU on one CPU: instruction counts are exact, cycles equal them, and there are
-    /// six general counters beside the cycle counter. Only in the lab.
+    /// Likewise [`HardwarePmu`](Self::HardwarePmu), and all cores are of one kind.
+    UniformPmu,
+    /// An emulated PMU on one CPU: instruction counts are exact, and time advances with them. Only
+    /// in the lab. See [`cycles_per_instruction`](crate::cycles_per_instruction) and
+    /// [`instruction_counters`](crate::instruction_counters).
     ExactInstructions,
+    /// The hardware PMU has Arm's driver.
+    ArmPmu,
+    /// The hardware PMU has Intel's driver.
+    IntelPmu,
+    /// The hardware PMU has AMD's driver.
+    AmdPmu,
+    /// Intel's `slots` and top-down registers, from Ice Lake. On a hybrid, the big cores have them.
+    TopDownSlots,
+    /// Cycles can be sampled with `precise_ip`, on the cores' own PMU.
+    PreciseSamples,
+    /// Samples of cycles can hold a branch stack.
+    BranchStacks,
     /// A hardware counter can be read without a system call.
     UserReads,
     /// As [`UserReads`](Self::UserReads), through x86's `rdpmc`.
@@ -66,6 +86,12 @@ pub enum Need {
     Corpus,
     /// `PERFEV_UAPI_HEADER` names the header that perfev-sys was generated from.
     UapiHeader,
+    /// `PERFEV_NEWER_PERF` names Debian's newest perf; see [`newer_perf`].
+    NewerPerf,
+    /// Any lab guest. Every one of them runs such a test.
+    Lab,
+    /// The lab guest of this name.
+    Guest(&'static str),
     /// The shared library of this name, such as `libpfm.so.4`, can be loaded.
     Library(&'static str),
     /// This program is on `PATH`.
@@ -114,10 +140,32 @@ impl Need {
     ///
     /// Says why the need is not met.
     pub fn check(self) -> Result<(), String> {
+        let verdict = self.probe();
+        journal::record(
+            &[self],
+            if verdict.is_ok() {
+                &[]
+            } else {
+                slice::from_ref(&self)
+            },
+        );
+        verdict
+    }
+
+    pub(crate) fn probe(self) -> Result<(), String> {
         match self {
+            Self::Lab => ensure(lab_guest().is_some(), "only `cargo xtask lab` runs it"),
+            Self::Guest(name) => ensure(
+                lab_guest().is_some_and(|guest| guest == name),
+                &format!("only `cargo xtask lab {name}` runs it"),
+            ),
+            Self::NewerPerf => ensure(
+                env::var_os(NEWER_PERF).is_some_and(|path| !path.is_empty()),
+                "PERFEV_NEWER_PERF is not set to what `cargo xtask perf` prints",
+            ),
             Self::Corpus => ensure(corpus().is_some(), "PERFEV_CORPUS is not set"),
             Self::UapiHeader => ensure(
-                env::var_os("PERFEV_UAPI_HEADER").is_some(),
+                env::var_os("PERFEV_UAPI_HEADER").is_some_and(|path| !path.is_empty()),
                 "PERFEV_UAPI_HEADER is not set to what `cargo xtask bindings --print-header` prints",
             ),
             Self::Tool(name) => ensure(is_on_path(name), &format!("{name} is not on PATH")),
@@ -156,6 +204,17 @@ pub fn corpus() -> Option<PathBuf> {
         path.display()
     );
     Some(path)
+}
+
+/// A command that runs Debian's newest perf.
+///
+/// # Panics
+///
+/// Unless [`Need::NewerPerf`] is met.
+#[must_use]
+#[track_caller]
+pub fn newer_perf() -> Command {
+    Command::new(env::var_os(NEWER_PERF).expect("require!(NewerPerf) first"))
 }
 
 pub(crate) fn ensure(condition: bool, otherwise: &str) -> Result<(), String> {

@@ -4,7 +4,7 @@ use std::env;
 use std::fs::File;
 use std::io::{self, Write};
 
-use crate::Need;
+use crate::{Need, journal};
 
 /// Starts the line that reports a skip.
 pub(crate) const SKIPPED: &str = "SKIPPED ";
@@ -61,16 +61,18 @@ impl<E> Skipped for Result<(), E> {
 #[must_use]
 #[track_caller]
 pub fn needs_met(needs: &[Need]) -> bool {
-    let mut first_unmet = None;
+    let (mut unmet, mut reasons) = (Vec::new(), Vec::new());
     for &need in needs {
-        let Err(reason) = need.check() else { continue };
+        let Err(reason) = need.probe() else { continue };
         assert!(
             !need.is_promised(),
             "this lab guest should supply {need:?}, but {reason}"
         );
-        first_unmet.get_or_insert((need, reason));
+        unmet.push(need);
+        reasons.push(reason);
     }
-    let Some((need, reason)) = first_unmet else {
+    journal::record(needs, &unmet);
+    let Some((need, reason)) = unmet.first().zip(reasons.first()) else {
         return true;
     };
     let test = test_name().unwrap_or_else(|| match env::var("CARGO_PKG_NAME") {

@@ -5,8 +5,8 @@
 use std::process::{Command, Output};
 
 use perfev_testkit::{
-    Feature, Isolated, Limit, Need, Pages, allowed_cpus, is_root, isolated, lab_guest, pin_to_cpu,
-    require,
+    Feature, Isolated, Limit, Need, Pages, allowed_cpus, also_run_with, is_root, isolated,
+    lab_guest, pin_to_cpu, require,
 };
 
 fn minor_faults() -> i64 {
@@ -22,6 +22,7 @@ fn run_subject(name: &str, promises: &str) -> Output {
     Command::new(std::env::current_exe().unwrap())
         .args([name, "--exact", "--ignored"])
         .env("PERFEV_LAB_SUPPLIES", promises)
+        .env_remove("PERFEV_JOURNAL")
         .output()
         .unwrap()
 }
@@ -38,6 +39,39 @@ fn subject_with_an_unmet_need() -> std::io::Result<()> {
 fn subject_whose_second_body_fails() {
     isolated(|| ());
     isolated(|| panic!("the second body"));
+}
+
+#[test]
+#[ignore = "the subject of other tests"]
+fn subject_with_needs_in_a_helper_and_in_an_isolated_body() {
+    let helper = || require!(Tool("sh"), Tool("no-such-tool"));
+    helper();
+    let without_files = Isolated::new().ordinary_user().limit(Limit::FileSize, 0);
+    without_files.run(|| also_run_with(Need::Guest("none")));
+}
+
+#[test]
+fn the_journal_has_every_need_wherever_it_was_asked_for() {
+    let name = "subject_with_needs_in_a_helper_and_in_an_isolated_body";
+    let directory = format!(
+        "{}/journal-{}",
+        env!("CARGO_TARGET_TMPDIR"),
+        std::process::id()
+    );
+    std::fs::create_dir_all(&directory).unwrap();
+    let mut subject = Command::new(std::env::current_exe().unwrap());
+    subject.args([name, "--exact", "--ignored"]);
+    subject.envs([("PERFEV_JOURNAL", &*directory), ("CARGO_PKG_NAME", "kit")]);
+    assert!(subject.output().unwrap().status.success());
+    let journal = std::fs::read_to_string(format!("{directory}/needs")).unwrap();
+    std::fs::remove_dir_all(directory).unwrap();
+    for needs in [
+        "Tool(\"sh\") Tool(\"no-such-tool\")\tTool(\"no-such-tool\")",
+        "Guest(\"none\")\tGuest(\"none\")",
+    ] {
+        let line = format!("{needs}\tkit\ttest\ttestkit\t{name}\n");
+        assert!(journal.contains(&line), "{journal}");
+    }
 }
 
 #[test]
@@ -144,6 +178,7 @@ fn tracefs_is_readable_once_required() {
 fn a_guest_promises_exactly_what_it_has_and_a_host_allows_nothing_global() {
     use {Feature::*, Need::*};
 
+    also_run_with(Lab);
     let global = [
         ExactInstructions,
         Kprobes,
@@ -161,6 +196,14 @@ fn a_guest_promises_exactly_what_it_has_and_a_host_allows_nothing_global() {
         KernelMode,
         HardwarePmu,
         NoHardwarePmu,
+        UniformPmu,
+        ArmPmu,
+        IntelPmu,
+        AmdPmu,
+        TopDownSlots,
+        PreciseSamples,
+        BranchStacks,
+        NewerPerf,
         UserReads,
         Rdpmc,
         HybridPmu,

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 use syn::{Expr, ImplItem, Item, Lit, Type};
@@ -94,13 +93,9 @@ impl Uapi {
 
         let mut constants = little.constants()?;
         constants.retain(|(name, _)| !name.starts_with(IOCTL_PREFIX));
-        let checksum = system::output(Command::new("sha256sum").arg(header))?;
         Ok(Self {
-            release: release(&header.with_file_name("version.h"))?,
-            sha256: checksum
-                .chars()
-                .take_while(char::is_ascii_hexdigit)
-                .collect(),
+            release: super::release(header)?,
+            sha256: system::sha256(&std::fs::read(header)?)?,
             constants,
             structs: little.structs()?,
             words: words(&little, &big)?,
@@ -111,17 +106,6 @@ impl Uapi {
 }
 
 /// The major and minor version only: stable updates do not change the interface.
-fn release(version_header: &Path) -> Result<String> {
-    let text = fs::read_to_string(version_header)
-        .with_context(|| format!("cannot read {}", version_header.display()))?;
-    let value = |name| {
-        let definition = format!("#define LINUX_VERSION_{name} ");
-        let value = text.lines().find_map(|line| line.strip_prefix(&definition));
-        value.context("version.h names no version")
-    };
-    Ok(format!("{}.{}", value("MAJOR")?, value("PATCHLEVEL")?))
-}
-
 fn registers(architectures: &Path) -> Result<Vec<(String, Vec<Constant>)>> {
     let mut registers = Vec::new();
     for entry in fs::read_dir(architectures)? {

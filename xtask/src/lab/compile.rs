@@ -1,12 +1,12 @@
 //! Builds tests and programs for a guest's architecture.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::{Context, Result};
 
 use super::guest::Architecture;
+use super::{Options, journal};
 use crate::metadata::{self, Package, Target, Workspace};
 use crate::system;
 use crate::toolchain::{self, MINIMUM_RUST, Toolchain};
@@ -14,81 +14,72 @@ use crate::toolchain::{self, MINIMUM_RUST, Toolchain};
 /// An executable that cargo built.
 pub struct Artifact {
     pub executable: PathBuf,
-    pub package_directory: PathBuf,
+    pub package: String,
     pub target: Target,
     pub is_test: bool,
 }
 
+impl Artifact {
+    pub fn crate_name(&self) -> String {
+        self.target.name.replace('-', "_")
+    }
+}
+
 pub struct Compiler<'a> {
     workspace: &'a Workspace,
-    architecture: Architecture,
+    /// `None` for the host.
+    foreign: Option<Architecture>,
     toolchain: Toolchain,
-    /// The user's choice of profile and features.
-    cargo_flags: &'a [String],
+    options: &'a Options,
 }
 
 impl<'a> Compiler<'a> {
+    pub fn for_host(workspace: &'a Workspace, options: &'a Options) -> Self {
+        Self {
+            workspace,
+            foreign: None,
+            toolchain: Toolchain::CURRENT,
+            options,
+        }
+    }
+
     pub fn new(
         workspace: &'a Workspace,
         architecture: Architecture,
-        cargo_flags: &'a [String],
+        options: &'a Options,
     ) -> Result<Self> {
-        let toolchain = if architecture.is_native() {
-            Toolchain::CURRENT
-        } else {
-            Toolchain::with_target(&architecture.rust_target(), MINIMUM_RUST)?
-        };
-        Ok(Self {
-            workspace,
-            architecture,
-            toolchain,
-            cargo_flags,
-        })
+        let mut compiler = Self::for_host(workspace, options);
+        if !architecture.is_native() {
+            compiler.foreign = Some(architecture);
+            compiler.toolchain = Toolchain::with_target(&architecture.rust_target(), MINIMUM_RUST)?;
+        }
+        Ok(compiler)
     }
 
-    /// The packages' tests, and the programs that those may start.
-    pub fn tests(&self, packages: &[&Package], are_defaults: bool) -> Result<Vec<Artifact>> {
-        if packages.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut cargo = self.cargo("test");
-        cargo.arg("--no-run");
-        // A plain `cargo test` has built these already; naming packages could change features.
-        if !(are_defaults && self.architecture.is_native()) {
-            cargo.arg("--tests");
-            cargo.args(
-                packages
-                    .iter()
-                    .flat_map(|package| ["--package", &package.name]),
-            );
-        }
-        artifacts(&mut cargo)
+    /// The tests of `packages` or of the default ones, and the programs that those may start.
+    pub fn tests(&self, packages: &[impl AsRef<str>]) -> Result<Vec<Artifact>> {
+        self.artifacts(self.cargo_test(packages).arg("--no-run"))
     }
 
-    /// The packages' doctests, as executables in `directory`.
-    pub fn doctests(&self, packages: &[&Package], directory: &Path) -> Result<Vec<PathBuf>> {
-        system::recreate(directory)?;
-        let mut cargo = self.cargo("test");
-        cargo.arg("--doc").args(
-            packages
-                .iter()
-                .flat_map(|package| ["--package", &package.name]),
-        );
-        // rustdoc deletes each executable after running it, so its runner keeps a copy instead.
-        let script = r#"cp "$1" "$(mktemp "$0/doctests-XXXXXX")""#;
-        let runner = serde_json::to_string(&["sh", "-c", script, &directory.to_string_lossy()])?;
-        cargo.args([
-            "--config",
-            &format!("target.{}.runner={runner}", self.architecture.rust_target()),
-        ]);
-        if self.toolchain.is_minimum() {
-            // Stable from Rust 1.89.
-            cargo
-                .env("CARGO_UNSTABLE_DOCTEST_XCOMPILE", "true")
-                .env("RUSTC_BOOTSTRAP", "1");
+    /// Runs those tests, which record their needs in the directory `journal`.
+    pub fn run_tests(&self, packages: &[String], journal: &Path) -> Result<()> {
+        let mut cargo = self.cargo_test(packages);
+        if self.options.no_doc && self.options.test_targets.is_empty() {
+            cargo.args(["--tests", "--examples"]);
         }
-        system::output(cargo.stderr(Stdio::inherit()))?;
-        system::files_under(directory)
+        cargo.arg("--quiet").env(journal::VARIABLE, journal);
+        system::run(&mut cargo).context("a test that fails here may not have named all its needs")
+    }
+
+    fn cargo_test(&self, packages: &[impl AsRef<str>]) -> Command {
+        let mut cargo = self.cargo("test");
+        for package in packages {
+            cargo.args(["--package", package.as_ref()]);
+        }
+        for target in &self.options.test_targets {
+            cargo.args(["--test", target]);
+        }
+        cargo
     }
 
     /// One example or binary.
@@ -106,7 +97,8 @@ impl<'a> Compiler<'a> {
                 .iter()
                 .flat_map(|feature| ["--features", feature]),
         );
-        let built = artifacts(&mut cargo)?
+        let built = self
+            .artifacts(&mut cargo)?
             .into_iter()
             .find(|built| built.target.name == target.name);
         Ok(built.context("cargo built no executable")?.executable)
@@ -117,44 +109,36 @@ impl<'a> Compiler<'a> {
         let mut directory = self
             .toolchain
             .target_directory(&self.workspace.target_directory);
-        if !self.architecture.is_native() {
-            directory.push(self.architecture.rust_target());
-        }
+        directory.extend(self.foreign.map(Architecture::rust_target));
         directory.join("tmp")
     }
 
     fn cargo(&self, subcommand: &str) -> Command {
         let mut cargo = self.toolchain.cargo(&self.workspace.target_directory);
-        cargo.arg(subcommand).args(self.cargo_flags);
-        if !self.architecture.is_native() {
-            let target = self.architecture.rust_target();
-            toolchain::use_c_compiler(&mut cargo, &target, &self.architecture.c_compiler());
+        cargo.arg(subcommand).args(&self.options.cargo_flags);
+        if let Some(architecture) = self.foreign {
+            let target = architecture.rust_target();
+            toolchain::use_c_compiler(&mut cargo, &target, &architecture.c_compiler());
             cargo.args(["--target", &target]);
         }
         cargo
     }
-}
 
-fn artifacts(cargo: &mut Command) -> Result<Vec<Artifact>> {
-    cargo
-        .arg("--message-format=json-render-diagnostics")
-        .stderr(Stdio::inherit());
-    let output = cargo.output().context("cannot start cargo")?;
-    ensure!(output.status.success(), "the build failed");
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    let messages = stdout
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let mut artifacts: Vec<_> = messages
-        .filter_map(|message| {
-            Some(Artifact {
-                executable: message["executable"].as_str()?.into(),
-                package_directory: metadata::manifest_directory(&message),
-                target: Target::from(&message["target"]),
-                is_test: message["profile"]["test"] == true,
+    fn artifacts(&self, cargo: &mut Command) -> Result<Vec<Artifact>> {
+        let mut artifacts: Vec<_> = metadata::build_messages(cargo)?
+            .iter()
+            .filter_map(|message| {
+                let directory = metadata::manifest_directory(message);
+                let mut packages = self.workspace.packages.iter();
+                Some(Artifact {
+                    executable: message["executable"].as_str()?.into(),
+                    package: packages.find(|p| p.directory == directory)?.name.clone(),
+                    target: Target::from(&message["target"]),
+                    is_test: message["profile"]["test"] == true,
+                })
             })
-        })
-        .collect();
-    artifacts.sort_by(|a, b| a.target.source.cmp(&b.target.source));
-    Ok(artifacts)
+            .collect();
+        artifacts.sort_by(|a, b| a.target.source.cmp(&b.target.source));
+        Ok(artifacts)
+    }
 }

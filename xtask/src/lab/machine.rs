@@ -1,7 +1,7 @@
 //! Boots one guest, runs jobs in it and collects their results.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -10,10 +10,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::guest::{Architecture, Guest};
+use super::guest::{Architecture, Guest, Pmu};
 use super::initrd::Initrd;
+use super::{emulator, kernel};
 use crate::debian::Archive;
-use crate::system;
+use crate::perf;
+use crate::system::{self, quote};
+
+const PERF: &str = "/usr/local/bin/perf";
 
 /// One command in a guest.
 pub struct Job {
@@ -70,7 +74,7 @@ pub fn require_programs(guests: &[&Guest]) -> Result<()> {
             cross_compiler
         };
         programs.push((architecture.c_compiler(), compiler));
-        if guest.is_hybrid {
+        if guest.pmu == Pmu::TwoArm {
             programs.push(("dtc".to_owned(), "device-tree-compiler"));
         }
     }
@@ -79,6 +83,13 @@ pub fn require_programs(guests: &[&Guest]) -> Result<()> {
         .map(|(name, package)| (name.as_str(), *package))
         .collect();
     system::require(&programs)
+}
+
+/// Obtains what a guest boots with.
+pub fn fetch(guest: &Guest) -> Result<()> {
+    kernel::obtain(guest)?;
+    system_files(guest)?;
+    emulator(guest).map(drop)
 }
 
 /// Runs the jobs, passing their output on line by line, and returns each one's exit status.
@@ -154,6 +165,15 @@ impl Console {
     }
 }
 
+fn emulator(guest: &Guest) -> Result<Command> {
+    if guest.pmu != Pmu::X86 {
+        return Ok(Command::new(guest.architecture.qemu()));
+    }
+    let mut qemu = Command::new(emulator::obtain()?);
+    qemu.args(emulator::FIRMWARE.split(' '));
+    Ok(qemu)
+}
+
 fn qemu(guest: &Guest, initrd: &Path, scratch: &Path) -> Result<Command> {
     let console = match guest.architecture {
         Architecture::Aarch64 => "ttyAMA0",
@@ -161,21 +181,21 @@ fn qemu(guest: &Guest, initrd: &Path, scratch: &Path) -> Result<Command> {
     };
     // Room for the archive, the files unpacked from it, and the tests.
     let megabytes = 1024 + 3 * (fs::metadata(initrd)?.len() >> 20);
-    let mut qemu = Command::new(guest.architecture.qemu());
+    let mut qemu = emulator(guest)?;
     // With a thread for each CPU, one can run stale code while the kernel patches itself.
     qemu.args(["-accel", "tcg,thread=single"]);
     qemu.args("-nodefaults -nic none -display none -serial stdio -no-reboot".split(' '));
-    qemu.args(guest.qemu_arguments.split(' '))
+    qemu.args(guest.qemu_arguments.concat().split(' '))
         .args(["-m", &megabytes.to_string()]);
     qemu.arg("-kernel")
-        .arg(kernel(guest)?)
+        .arg(kernel::obtain(guest)?)
         .arg("-initrd")
         .arg(initrd);
     // On a busy host, the kernel's checks of its own timers and of stalls raise false alarms.
     let options = "quiet panic=-1 oops=panic mitigations=off no_timer_check tsc=reliable nowatchdog \
                    cryptomgr.notests rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1";
     qemu.args(["-append", &format!("console={console} {options}")]);
-    if guest.is_hybrid {
+    if guest.pmu == Pmu::TwoArm {
         qemu.arg("-dtb")
             .arg(device_tree(&scratch.join(format!("{}.dtb", guest.name)))?);
     }
@@ -185,41 +205,12 @@ fn qemu(guest: &Guest, initrd: &Path, scratch: &Path) -> Result<Command> {
 
 fn device_tree(path: &Path) -> Result<&Path> {
     let mut dtc = Command::new("dtc");
-    let mut dtc = dtc
-        .args(["--quiet", "-O", "dtb", "-o"])
-        .arg(path)
-        .stdin(Stdio::piped())
-        .spawn()?;
-    dtc.stdin
-        .take()
-        .context("dtc has no input")?
-        .write_all(include_bytes!("hetero.dts"))?;
-    ensure!(dtc.wait()?.success(), "dtc failed");
-    Ok(path)
-}
-
-fn kernel(guest: &Guest) -> Result<PathBuf> {
-    let architecture = guest.architecture.debian_name();
-    let directory = system::cached(
-        &format!("linux-{}-{architecture}", guest.suite),
-        |directory| {
-            let archive = Archive::open(directory, guest.suite, architecture)?;
-            let unpacked = directory.join("package");
-            archive.unpack(
-                &archive.resolve(&format!("linux-image-cloud-{architecture}"))?,
-                &unpacked,
-            )?;
-            let boot = system::files_under(&unpacked.join("boot"))?;
-            let is_image = |path: &&PathBuf| path.to_string_lossy().contains("/boot/vmlinuz-");
-            let image = boot
-                .iter()
-                .find(is_image)
-                .context("the package holds no kernel")?;
-            fs::copy(image, directory.join("vmlinuz"))?;
-            Ok(fs::remove_dir_all(unpacked)?)
-        },
+    dtc.args(["--quiet", "-O", "dtb"]);
+    fs::write(
+        path,
+        system::filter(&mut dtc, include_bytes!("hetero.dts"))?,
     )?;
-    Ok(directory.join("vmlinuz"))
+    Ok(path)
 }
 
 fn busybox(architecture: Architecture) -> Result<PathBuf> {
@@ -234,8 +225,7 @@ fn write_initrd(guest: &Guest, payload: &Payload, path: &Path) -> Result<()> {
     let mut initrd = Initrd::create(path)?;
     initrd.text("/init", include_str!("init.sh"))?;
     initrd.text("/jobs", &job_script(guest, &payload.jobs))?;
-    initrd.copy(&busybox(guest.architecture)?, Path::new("/bin/busybox"))?;
-    for (source, path) in c_library(guest.architecture)?.iter().chain(&payload.files) {
+    for (source, path) in system_files(guest)?.iter().chain(&payload.files) {
         initrd.copy(source, path)?;
     }
     for directory in payload
@@ -248,33 +238,49 @@ fn write_initrd(guest: &Guest, payload: &Payload, path: &Path) -> Result<()> {
     initrd.finish()
 }
 
-/// Programs stay dynamically linked, so that the host's own builds run unchanged.
-fn c_library(architecture: Architecture) -> Result<Vec<(PathBuf, PathBuf)>> {
+/// Busybox, the libraries and the tools, each with its path on the host and in the guest.
+fn system_files(guest: &Guest) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let architecture = guest.architecture;
     let loader = match architecture {
         Architecture::Aarch64 => "/lib/ld-linux-aarch64.so.1",
         Architecture::X86_64 => "/lib64/ld-linux-x86-64.so.2",
     };
-    let mut files = Vec::new();
+    let library = |path: &str| -> Result<(PathBuf, PathBuf)> {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let mut compiler = Command::new(architecture.c_compiler());
+        let source = system::output(compiler.arg(format!("-print-file-name={name}")))?;
+        Ok((source.trim().into(), path.into()))
+    };
+    let mut files = vec![(busybox(architecture)?, "/bin/busybox".into())];
+    // Programs stay dynamically linked, so that the host's own builds run unchanged.
     for path in [
         loader,
         "/lib/libc.so.6",
         "/lib/libm.so.6",
         "/lib/libgcc_s.so.1",
     ] {
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let mut compiler = Command::new(architecture.c_compiler());
-        let source = system::output(compiler.arg(format!("-print-file-name={name}")))?;
-        files.push((source.trim().into(), path.into()));
+        files.push(library(path)?);
+    }
+    if guest.pmu == Pmu::X86 {
+        let script = perf::obtain(architecture.debian_name())?;
+        let beside = system::files_under(&script.with_file_name("lib"))?;
+        files.extend(beside.into_iter().map(|path| (path.clone(), path)));
+        files.push((script, PERF.into()));
+        files.extend(Some(library("/lib/libpfm.so.4")?).filter(|(source, _)| source.exists()));
     }
     Ok(files)
 }
 
 fn job_script(guest: &Guest, jobs: &[Job]) -> String {
-    let promises = quote(&guest.promises());
     let mut script = format!(
-        "export PERFEV_LAB_GUEST={} PERFEV_LAB_SUPPLIES={promises}\n",
-        guest.name
+        "export PERFEV_LAB_GUEST={} PERFEV_LAB_SUPPLIES={} PERFEV_LAB_CYCLES={}\n",
+        guest.name,
+        quote(&guest.promised().join(" ")),
+        quote(guest.cycles_per_instruction),
     );
+    if guest.pmu == Pmu::X86 {
+        script += &format!("export PERFEV_NEWER_PERF={PERF}\n");
+    }
     for job in jobs {
         if !job.title.is_empty() {
             script += &format!("echo {}\n", quote(&job.title));
@@ -287,10 +293,6 @@ fn job_script(guest: &Guest, jobs: &[Job]) -> String {
         );
     }
     script
-}
-
-fn quote(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

@@ -1,9 +1,13 @@
 //! `cargo xtask lab`: runs tests and programs on real kernels under QEMU.
 
 mod compile;
+mod emulator;
 mod guest;
 mod initrd;
+mod journal;
+mod kernel;
 mod machine;
+mod plan;
 mod program;
 mod report;
 mod select;
@@ -22,6 +26,8 @@ use crate::system;
 struct Options {
     positional: Vec<String>,
     packages: Vec<String>,
+    test_targets: Vec<String>,
+    journal: Option<PathBuf>,
     companions: Vec<String>,
     cargo_flags: Vec<String>,
     all_tests: bool,
@@ -43,6 +49,8 @@ impl Options {
             let mut value = || args.next().with_context(|| format!("{arg} needs a value"));
             match arg.as_str() {
                 "-p" | "--package" => options.packages.push(value()?),
+                "--test" => options.test_targets.push(value()?),
+                "--journal" => options.journal = Some(value()?.into()),
                 "--with" => options.companions.push(value()?),
                 "--features" => options.cargo_flags.push(format!("--features={}", value()?)),
                 "--release" | "--all-features" => options.cargo_flags.push(arg),
@@ -66,8 +74,15 @@ pub fn run(args: &[String]) -> Result<ExitCode> {
     match args.first().map(String::as_str) {
         Some("guests") => {
             for guest in guest::GUESTS {
-                println!("{}: {}", guest.name, guest.promises());
+                println!("{}: {}", guest.name, guest.promised().join(" "));
             }
+            Ok(ExitCode::SUCCESS)
+        }
+        Some("fetch") => {
+            let guests = args.get(1).map(|name| guest::Guest::expect_named(name));
+            let guests = guests.unwrap_or_else(|| Ok(guest::Guest::usual()))?;
+            machine::require_programs(&guests)?;
+            guests.into_iter().try_for_each(machine::fetch)?;
             Ok(ExitCode::SUCCESS)
         }
         Some("run") => program::run(&Options::parse(&args[1..])?),

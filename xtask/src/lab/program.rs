@@ -87,7 +87,7 @@ fn install(
     let Some((package, target)) = find_target(workspace, &options.packages, program) else {
         return Ok(None);
     };
-    let compiler = Compiler::new(workspace, guest.architecture, &options.cargo_flags)?;
+    let compiler = Compiler::new(workspace, guest.architecture, options)?;
     Ok(Some(payload.install(&compiler.program(package, target)?)))
 }
 

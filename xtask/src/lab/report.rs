@@ -11,6 +11,7 @@ pub struct Report {
     started: BTreeSet<String>,
     /// Each skipped test's unmet need.
     skipped: BTreeMap<String, String>,
+    /// The latest test of an executable that has not ended.
     current: String,
     failed_tests: Vec<String>,
     /// What makes the guest fail: a job's exit status, or a boot that did not finish.
@@ -34,7 +35,13 @@ impl Report {
                 .nth(1)
                 .and_then(|count| count.parse().ok());
             self.passed += count.unwrap_or(0);
+            self.current.clear();
             return;
+        }
+        if let Some(job) = line.strip_prefix("Running ") {
+            self.end_executable();
+            // A doctest runs without libtest, and only its status can fail it.
+            self.passed += usize::from(job.starts_with("a doctest"));
         }
         if let Some((name, _)) = line
             .strip_prefix("test ")
@@ -52,6 +59,24 @@ impl Report {
         }
         if line == "FAILED" || line.ends_with("... FAILED") {
             self.failed_tests.push(self.current.clone());
+        }
+    }
+
+    /// Takes the end of the output, and the tests that should have started.
+    pub fn finish(&mut self, expected: &BTreeSet<String>) {
+        self.end_executable();
+        if self.failures.is_empty() {
+            let absent = expected.difference(&self.started);
+            self.failures.extend(absent.map(|name| {
+                format!("`{name}` has needs but is no test; ask for them on a test's own thread")
+            }));
+        }
+    }
+
+    fn end_executable(&mut self) {
+        let test = std::mem::take(&mut self.current);
+        if !test.is_empty() {
+            self.failed_tests.push(format!("{test} (did not finish)"));
         }
     }
 
@@ -89,8 +114,20 @@ pub fn summarize(reports: &[Report]) -> (String, bool) {
             report.failed_tests.len(),
             report.duration.as_secs(),
         );
-        let details = report.failures.iter().chain(&report.failed_tests);
-        text.extend(details.map(|failure| format!("  {failure}\n")));
+        text.extend(
+            report
+                .failures
+                .iter()
+                .map(|failure| format!("  {failure}\n")),
+        );
+    }
+    let failed = reports.iter().flat_map(|report| {
+        let tests = report.failed_tests.iter();
+        tests.map(|test| format!("  {}: {test}\n", report.guest))
+    });
+    let failed: String = failed.collect();
+    if !failed.is_empty() {
+        text += &format!("Failed tests:\n{failed}");
     }
     let any_failed = reports.iter().any(|report| !report.failures.is_empty());
     let any_ran = reports.iter().any(|report| report.passed > 0);
@@ -124,6 +161,24 @@ mod tests {
              one: ok; 0 passed, 2 skipped, 0 failed, in 0 s\n\
              two: ok; 1 passed, 0 skipped, 0 failed, in 0 s\n"
         );
+    }
+
+    #[test]
+    fn a_failing_run_ends_with_the_tests_that_failed_crashed_or_hung() {
+        let output = "Running one\ntest a ... FAILED\ntest b ... ok\ntest result: FAILED. 1 passed\n\
+                      Running two\ntest c ... \nRunning three\ntest d ... ";
+        let mut report = report("guest", output);
+        report.finish(&BTreeSet::new());
+        let names = "  guest: a\n  guest: c (did not finish)\n  guest: d (did not finish)\n";
+        assert!(summarize(&[report]).0.ends_with(names));
+    }
+
+    #[test]
+    fn a_chosen_test_that_never_starts_fails_the_run() {
+        let mut report = report("one", "test a ... ok\ntest result: ok. 1 passed");
+        report.finish(&["a".to_owned(), "worker".to_owned()].into());
+        let (text, passed) = summarize(&[report]);
+        assert!(!passed && text.contains("`worker`"), "{text}");
     }
 
     #[test]

@@ -1,244 +1,111 @@
-//! Decides which of a package's tests a guest runs, by reading the needs that their source names.
+//! Decides which guests run a test, by the needs that it asked for on the host.
 //!
 //! Emulation and cross builds are slow, so a guest leaves out what a host proves just as well.
 
 use std::collections::BTreeSet;
-use std::fs;
 
-use anyhow::Result;
+use super::guest::{GUESTS, Guest};
+use super::journal::{Request, Test};
 
-use super::guest::{self, Guest};
-use crate::metadata::Package;
-use crate::system;
+/// The packages whose code differs by architecture. Only these are worth building for another.
+const KERNEL_FACING: &[&str] = &["perfev", "perfev-core", "perfev-testkit"];
 
-/// The packages that face the kernel. Every test of theirs could break on another one.
-const KERNEL_FACING: &[&str] = &["perfev", "perfev-core"];
-/// Checks a guest's promises, so it runs in all of them.
-const TESTKIT: &str = "perfev-testkit";
-/// A module of this name asks for the lab whatever its tests need.
-const LAB_MODULE: &str = "lab";
-
-/// The words that declare a need.
-const DECLARATIONS: &[&str] = &["require", "needs_met", "Need"];
-
-/// Which tests of a package to run.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Selection {
-    All,
-    /// Those that match one of these libtest filters.
-    Matching(BTreeSet<String>),
-    /// Every integration test, and the unit tests that match.
-    IntegrationAnd(BTreeSet<String>),
-}
-
-impl Selection {
-    /// The libtest filters for one executable, or `None` if it has nothing to run.
-    pub fn filters(&self, is_integration_test: bool) -> Option<Vec<String>> {
-        match self {
-            Self::All => Some(Vec::new()),
-            Self::IntegrationAnd(_) if is_integration_test => Some(Vec::new()),
-            Self::Matching(filters) | Self::IntegrationAnd(filters) => {
-                (!filters.is_empty()).then(|| filters.iter().cloned().collect())
-            }
-        }
-    }
-}
-
-/// The Rust source of one package.
-pub struct Source {
-    package: String,
-    functions: Vec<Function>,
-    has_lab_module: bool,
-    /// The words of its doc comments, and of the pages that it includes as documentation.
-    documentation: BTreeSet<String>,
-}
-
-/// A function or macro, with every word of its body.
-struct Function {
-    name: String,
-    is_test: bool,
-    /// Whether other files can call it.
-    is_shared: bool,
-    file: usize,
-    words: BTreeSet<String>,
-}
-
-impl Source {
-    pub fn read(package: &Package) -> Result<Self> {
-        let mut source = Self::new(&package.name);
-        let files = system::files_under(&package.directory)?;
-        for (number, path) in files.iter().enumerate() {
-            if path.extension().is_none_or(|extension| extension != "rs") {
-                continue;
-            }
-            let text = fs::read_to_string(path)?;
-            source.add(number, &text);
-            for included in text.split("doc = include_str!(\"").skip(1) {
-                let page = path.with_file_name(included.split('"').next().unwrap_or_default());
-                let page = fs::read_to_string(page).unwrap_or_default();
-                source.documentation.extend(words(&page));
-            }
-        }
-        Ok(source)
-    }
-
-    fn new(package: &str) -> Self {
-        let (functions, documentation) = Default::default();
-        Self {
-            package: package.to_owned(),
-            functions,
-            has_lab_module: false,
-            documentation,
-        }
-    }
-
-    /// Relies on rustfmt, which starts each attribute and each function on its own line.
-    fn add(&mut self, file: usize, text: &str) {
-        let mut is_test = false;
-        // The line that ends the function being read.
-        let mut closing: Option<String> = None;
-        for indented in text.lines() {
-            let line = indented.trim_start();
-            if line.starts_with("//") {
-                self.documentation.extend(words(line));
-                continue;
-            }
-            if closing.is_none() {
-                is_test |= line.starts_with("#[") && words(line).take(2).any(|word| word == "test");
-                self.has_lab_module |= words(line).eq(["mod", LAB_MODULE]);
-                let Some(name) = defined_name(line) else {
-                    continue;
-                };
-                let is_shared = line.starts_with("pub") || line.starts_with("macro_rules");
-                let words = BTreeSet::new();
-                self.functions.push(Function {
-                    name,
-                    is_test,
-                    is_shared,
-                    file,
-                    words,
-                });
-                is_test = false;
-                if !line.ends_with([';', '}']) {
-                    closing = Some(format!("{}}}", &indented[..indented.len() - line.len()]));
-                }
-            }
-            if let Some(function) = self.functions.last_mut() {
-                function.words.extend(words(line));
-            }
-            closing.take_if(|closing| closing == indented);
-        }
-    }
-
-    /// The tests that `guest` runs by default, if any.
-    pub fn tests_for(&self, guest: &Guest) -> Option<Selection> {
-        let is_kernel_facing = KERNEL_FACING.contains(&self.package.as_str());
-        if self.package == TESTKIT {
-            return Some(Selection::All);
-        }
-        if is_kernel_facing && !guest.is_hybrid {
-            // A unit test without needs can differ by architecture, but not by kernel.
-            return Some(if guest.architecture.is_native() {
-                Selection::IntegrationAnd(self.tests_naming(DECLARATIONS))
-            } else {
-                Selection::All
-            });
-        }
-        let mut filters = self.tests_naming(&guest::words(guest.attracts).collect::<Vec<_>>());
-        if self.has_lab_module && !guest.is_hybrid {
-            filters.insert(format!("{LAB_MODULE}::"));
-        }
-        (!filters.is_empty()).then_some(Selection::Matching(filters))
-    }
-
-    /// Whether a doctest needs a hardware PMU.
-    pub fn has_hardware_doctests(&self) -> bool {
-        let names = |word| self.documentation.contains(word);
-        self.package != TESTKIT
-            && (names("require") || names("needs_met"))
-            && ["HardwarePmu", "ExactInstructions", "UserReads"]
-                .into_iter()
-                .any(names)
-    }
-
-    /// The tests that name one of `needs`, themselves or through the helpers that they call.
-    fn tests_naming(&self, needs: &[&str]) -> BTreeSet<String> {
-        let declares = |function: &Function| {
-            DECLARATIONS
-                .iter()
-                .any(|&word| function.words.contains(word))
-                && needs.iter().any(|&need| function.words.contains(need))
+/// Every guest that attracts the test; and for each request that neither those nor the host meet,
+/// the guest that suits it best.
+pub fn guests_for(test: &Test, requests: &BTreeSet<Request>) -> Vec<&'static Guest> {
+    let can_run =
+        |guest: &&Guest| guest.architecture.is_native() || matches!(test, Test::Function { .. });
+    let is_attracted = |guest: &&Guest| {
+        let attracts = |request: &Request| {
+            meets(guest, request) && request.needs.iter().any(|need| guest.attracts(need))
         };
-        let (mut found, mut rest): (Vec<_>, Vec<_>) =
-            self.functions.iter().partition(|f| declares(f));
-        let mut next = 0;
-        while let Some(&helper) = found.get(next) {
-            let calls_helper = |caller: &mut &Function| {
-                !helper.is_test
-                    && (helper.is_shared || helper.file == caller.file)
-                    && caller.words.contains(&helper.name)
-            };
-            found.extend(rest.extract_if(.., calls_helper));
-            next += 1;
+        (guest.architecture.is_native() || KERNEL_FACING.contains(&test.package()))
+            && requests.iter().any(attracts)
+    };
+    let mut guests: Vec<_> = GUESTS.iter().filter(can_run).filter(is_attracted).collect();
+
+    for request in requests.iter().filter(|request| wants_a_guest(request)) {
+        let serves = |guest: &&Guest| !guest.is_on_request && meets(guest, request);
+        if guests.iter().any(serves) {
+            continue;
         }
-        found
-            .iter()
-            .filter(|function| function.is_test)
-            .map(|test| test.name.clone())
-            .collect()
+        let able = GUESTS.iter().filter(can_run);
+        let able = able.filter(|guest| meets(guest, request));
+        guests.extend(able.min_by_key(|guest| {
+            let failed = requests.iter().filter(|other| !meets(guest, other)).count();
+            (guest.is_on_request, failed, !guest.architecture.is_native())
+        }));
     }
+    guests
 }
 
-fn defined_name(line: &str) -> Option<String> {
-    const MODIFIERS: &[&str] = &[
-        "pub", "crate", "super", "const", "async", "unsafe", "extern", "C",
-    ];
-    let mut words = words(line).skip_while(|word| MODIFIERS.contains(&word.as_str()));
-    matches!(words.next()?.as_str(), "fn" | "macro_rules").then(|| words.next())?
+/// Whether the host lacked something that is not just a tool or a file of its own.
+pub fn wants_a_guest(request: &Request) -> bool {
+    request.unmet.iter().any(|need| !is_on_the_host(need))
 }
 
-fn words(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
-    words.filter(|word| !word.is_empty()).map(str::to_owned)
+/// Needs that are met by installing something.
+fn is_on_the_host(need: &str) -> bool {
+    let kind = need.split('(').next().unwrap_or(need);
+    ["Tool", "Library", "Corpus", "UapiHeader", "NewerPerf"].contains(&kind)
 }
 
-#[cfg(test)]
+/// A tool that no guest promises may be there all the same, as busybox's are.
+fn meets(guest: &Guest, request: &Request) -> bool {
+    request.needs.iter().all(|need| {
+        guest.promises(need)
+            || is_on_the_host(need) && !GUESTS.iter().any(|other| other.promises(need))
+    })
+}
+
+#[cfg(all(test, target_arch = "x86_64", target_env = "gnu"))]
 mod tests {
+    use super::super::journal;
     use super::*;
 
-    fn selected(package: &str, guest: &str) -> Option<Selection> {
-        let mut source = Source::new(package);
-        source.add(0, include_str!("select_example.txt"));
-        source.tests_for(Guest::named(guest)[0])
-    }
-
-    fn matching(names: &[&str]) -> Option<Selection> {
-        Some(Selection::Matching(
-            names.iter().map(|&name| name.to_owned()).collect(),
-        ))
-    }
-
-    #[test]
-    fn a_test_runs_where_its_need_is_met() {
-        assert_eq!(
-            selected("perfev-cli", "aarch64"),
-            matching(&["direct", "through_a_helper"])
-        );
-        assert_eq!(
-            selected("perfev-cli", "x86-5.10"),
-            matching(&["after_a_nested_function"])
-        );
-        assert_eq!(selected("perfev-cli", "hybrid-6.1"), None);
+    /// The guests that CI runs a test in, given the needs and the unmet needs of each request.
+    fn placed(package: &str, requests: &[(&str, &str)]) -> String {
+        let line = |(needs, unmet): &(_, _)| format!("{needs}\t{unmet}\t{package}\ttest\ta\tb\n");
+        let journal = journal::parse(&requests.iter().map(line).collect::<String>()).unwrap();
+        let (test, requests) = journal.first_key_value().unwrap();
+        let guests = guests_for(test, requests).into_iter();
+        let guests = guests.filter(|guest| !guest.is_on_request);
+        guests.map(|guest| guest.name).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
-    fn kernel_facing_crates_run_every_integration_test_except_on_hybrid_guests() {
-        for guest in ["aarch64", "x86-5.10"] {
-            assert_eq!(
-                selected("perfev", guest).unwrap().filters(true),
-                Some(Vec::new())
-            );
+    fn what_the_host_proves_is_not_repeated() {
+        assert_eq!(placed("perfev", &[("TwoCpus Root", "")]), "");
+        assert_eq!(placed("perfev-cli", &[("Corpus TwoCpus", "Corpus")]), "");
+    }
+
+    #[test]
+    fn a_hardware_test_runs_on_every_driver_whatever_the_host_has() {
+        let exact = [("ExactInstructions", "ExactInstructions")];
+        assert_eq!(placed("perfev", &exact), "aarch64 icelake zen4");
+        assert_eq!(placed("perfev-cli", &exact), "icelake zen4");
+        assert_eq!(placed("perfev", &[("AmdPmu", "")]), "zen4");
+    }
+
+    #[test]
+    fn a_need_that_the_host_lacks_gets_the_guest_that_meets_the_rest_too() {
+        assert_eq!(placed("perfev-cli", &[("Root", "Root")]), "x86-6.12");
+        let both = [("Breakpoints", ""), ("Root Tool(\"sh\")", "Root")];
+        assert_eq!(placed("perfev-cli", &both), "aarch64");
+        assert_eq!(
+            placed("perfev-cli", &[("Root NewerPerf", "Root")]),
+            "icelake"
+        );
+    }
+
+    #[test]
+    fn every_promise_of_every_guest_gets_its_tests_run() {
+        for need in GUESTS.iter().flat_map(Guest::promised) {
+            let line = format!("{need} Root\t{need} Root\tany\ttest\ta\tb");
+            let journal = journal::parse(&line).unwrap();
+            let (test, requests) = journal.first_key_value().unwrap();
+            let guests = guests_for(test, requests);
+            assert!(guests.iter().any(|guest| guest.promises(&need)), "{need}");
         }
-        assert_eq!(selected("perfev", "hybrid-6.12"), matching(&["direct"]));
     }
 }

@@ -128,8 +128,8 @@ fn what_a_killed_process_left_is_removed_by_the_next() {
 #[cfg(target_pointer_width = "64")]
 #[test]
 fn a_privileged_event_is_not_inherited_by_an_ordinary_target() {
-    // Like a kprobe, it watches the kernel.
-    require!(Need::Kprobes, Need::Tool("sh"));
+    // It watches the kernel, which Arm allows no event of a task to do.
+    require!(Need::Guest("x86-6.12"), Need::Tool("sh"));
     let mut shell = Isolated::new().ordinary_user().command("/bin/sh");
     shell.args(["-c", "echo ready; read line; (exit 0) && echo forked"]);
     let shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped());

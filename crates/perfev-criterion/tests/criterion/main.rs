@@ -111,9 +111,10 @@ fn each_iteration_has_its_exact_instructions() {
 fn a_time_shared_count_is_scaled() {
     require!(ExactInstructions);
     let instructions = EventCount::new("instructions").unwrap();
+    let counters = perfev_testkit::instruction_counters();
     let rival = Builder::new(Hardware::INSTRUCTIONS).enabled(true).clone();
     instructions.start();
-    let _rivals = [(); 11].map(|()| rival.build().unwrap());
+    let _rivals: Vec<_> = (1..2 * counters).map(|_| rival.build().unwrap()).collect();
     instruction_loop(150_000_000);
     let count = instructions.end(());
     assert!((270_000_000..330_000_000).contains(&count), "{count}");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use harness::Value;
 use harness::probe::Probe;
 use harness_probe_perf::PerfProbe;
-use perfev_testkit::{instruction_loop, require};
+use perfev_testkit::{instruction_counters, instruction_loop, require};
 
 fn probe(events: &str) -> PerfProbe {
     let mut probe = PerfProbe::default();
@@ -35,8 +35,9 @@ fn each_iteration_has_its_exact_instructions() {
 #[test]
 fn time_shared_counts_are_scaled_and_flagged() {
     require!(ExactInstructions);
-    let report = iteration(&mut probe(&"instructions,".repeat(12)), 150_000_000);
-    assert_eq!(report.len(), 24);
+    let events = 2 * instruction_counters();
+    let report = iteration(&mut probe(&"instructions,".repeat(events)), 150_000_000);
+    assert_eq!(report.len(), 2 * events);
     for (key, value) in report {
         if key.ends_with(".scaled") {
             assert_eq!(value.to_string(), "1", "{key}");

@@ -10,6 +10,8 @@ use perfev_testkit::{Isolated, Need, lab_guest, require, spin};
 
 /// An emulator's clock jumps with its host's load, unless it counts instructions.
 fn require_steady_time() {
+    // Unwinding differs by architecture.
+    perfev_testkit::also_run_with(Need::Guest("aarch64"));
     if lab_guest().is_some() {
         require!(Need::ExactInstructions);
     }

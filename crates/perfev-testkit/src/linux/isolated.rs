@@ -11,10 +11,9 @@ use std::{env, io, ptr};
 use super::checked;
 use super::probe::mount_tracefs;
 use super::thread::is_root;
+use crate::journal::{self, BODY_NUMBER, JOURNAL, RELAYED};
 use crate::skip::{SKIPPED, report, test_name};
 
-/// Tells the child which of the test's isolated bodies is its own.
-const BODY_NUMBER: &str = "PERFEV_ISOLATED_BODY";
 /// The child's status once its body has returned. libtest exits with 0 even if no test matched.
 const BODY_PASSED: i32 = 77;
 
@@ -132,7 +131,7 @@ impl Isolated {
     pub fn command(&self, path: impl AsRef<OsStr>) -> Command {
         let executable = File::open(path.as_ref()).expect("cannot open the executable");
         let mut command = Command::new(format!("/proc/self/fd/{}", executable.as_raw_fd()));
-        command.arg0(path);
+        command.arg0(path).env_remove(JOURNAL);
         let conditions = self.clone();
         // SAFETY: `apply` makes system calls only, and does not allocate.
         unsafe {
@@ -177,6 +176,8 @@ fn run_child(body_number: &str) {
     for line in String::from_utf8_lossy(&output.stderr).lines() {
         if line.starts_with(SKIPPED) {
             report(line)
+        } else if let Some((_, entry)) = line.split_once(RELAYED) {
+            journal::append(entry)
         } else {
             eprintln!("{line}")
         }

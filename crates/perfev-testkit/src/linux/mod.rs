@@ -1,6 +1,7 @@
 //! The parts that talk to a Linux kernel.
 
 pub(crate) mod isolated;
+pub(crate) mod pmu;
 pub(crate) mod probe;
 pub(crate) mod rustdoc;
 pub(crate) mod settings;

@@ -2,18 +2,19 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
 use std::ptr;
 use std::sync::atomic::AtomicU32;
 
 use super::checked;
+use super::pmu::{RAW_INSTRUCTIONS, core_file};
 use super::thread::{allowed_cpus, is_root, page_size};
 use crate::need::ensure;
 use crate::{Feature, Need, lab_guest};
 
-const PMUS: &str = "/sys/bus/event_source/devices";
+pub(super) const PMUS: &str = "/sys/bus/event_source/devices";
 const TRACEFS: &str = "/sys/kernel/tracing";
 
 type Verdict = Result<(), String>;
@@ -42,6 +43,36 @@ pub(crate) fn check(need: Need) -> Verdict {
                 "only the lab's emulated PMU counts exactly",
             )?;
             check(Need::HardwarePmu)
+        }
+        Need::UniformPmu => {
+            check(Need::HardwarePmu)?;
+            ensure(core_pmu_types().len() < 2, "this machine is a hybrid")
+        }
+        Need::ArmPmu => {
+            check(Need::HardwarePmu)?;
+            ensure(cfg!(target_arch = "aarch64"), "this is not Arm")
+        }
+        Need::IntelPmu => vendor("GenuineIntel"),
+        Need::AmdPmu => vendor("AuthenticAMD"),
+        Need::TopDownSlots => {
+            check(Need::IntelPmu)?;
+            ensure(
+                core_file("events/slots").is_some(),
+                "the PMU lists no slots",
+            )
+        }
+        Need::PreciseSamples => {
+            check(Need::IntelPmu)?;
+            let mut probe = Probe::sampled_cycles();
+            probe.flags |= PRECISE_IP;
+            probe.works("sampling precisely")
+        }
+        Need::BranchStacks => {
+            check(Need::HardwarePmu)?;
+            let mut probe = Probe::sampled_cycles();
+            probe.sample_type = SAMPLE_BRANCH_STACK;
+            probe.branch_sample_type = ANY_USER_BRANCH;
+            probe.works("sampling branches")
         }
         Need::UserReads => check(Need::HardwarePmu).and_then(|()| user_reads()),
         Need::Rdpmc => {
@@ -111,8 +142,31 @@ pub(crate) fn check(need: Need) -> Verdict {
             ensure(Probe::using(feature).open().is_err(), "this kernel has it")
         }
         Need::Library(name) => library(name),
-        Need::Corpus | Need::UapiHeader | Need::Tool(_) => need.check(),
+        Need::Corpus
+        | Need::UapiHeader
+        | Need::NewerPerf
+        | Need::Tool(_)
+        | Need::Lab
+        | Need::Guest(_) => need.probe(),
     }
+}
+
+fn vendor(name: &str) -> Verdict {
+    check(Need::HardwarePmu)?;
+    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    ensure(cpus.contains(name), &format!("the CPU is no {name}"))
+}
+
+/// How many pinned copies of a hardware event get a counter. One without reads as end-of-file.
+pub(super) fn pinned_count(event: u64) -> usize {
+    let pin = || {
+        let mut probe = Probe::new(HARDWARE, event);
+        probe.flags = probe.flags & !DISABLED | PINNED;
+        let mut file = probe.open().ok()?;
+        (file.read(&mut [0; 8]).ok()? > 0).then_some(file)
+    };
+    let held: Vec<File> = std::iter::from_fn(pin).collect();
+    held.len()
 }
 
 fn in_lab() -> Verdict {
@@ -224,13 +278,8 @@ pub(crate) fn mount_tracefs() -> io::Result<()> {
 
 fn user_reads() -> Verdict {
     // On a hybrid machine, only the PMU of the current CPU has a counter to read.
-    let raw_instructions = if cfg!(target_arch = "aarch64") {
-        0x08
-    } else {
-        0xc0
-    };
     let mut by_pmu = core_pmu_types().into_iter();
-    if by_pmu.any(|pmu| user_reads_of(Probe::new(pmu as u32, raw_instructions)).is_ok()) {
+    if by_pmu.any(|pmu| user_reads_of(Probe::new(pmu as u32, RAW_INSTRUCTIONS)).is_ok()) {
         return Ok(());
     }
     user_reads_of(Probe::new(HARDWARE, INSTRUCTIONS))
@@ -277,15 +326,17 @@ const HARDWARE: u32 = 0;
 const SOFTWARE: u32 = 1;
 const TRACEPOINT: u32 = 2;
 const BREAKPOINT: u32 = 5;
-const CYCLES: u64 = 0;
-const INSTRUCTIONS: u64 = 1;
+pub(super) const CYCLES: u64 = 0;
+pub(super) const INSTRUCTIONS: u64 = 1;
 const PAGE_FAULTS: u64 = 2;
 const CGROUP_SWITCHES: u64 = 11;
 
 const DISABLED: u64 = bit(0);
 const INHERIT: u64 = bit(1);
+const PINNED: u64 = bit(2);
 const EXCLUDE_KERNEL: u64 = bit(5);
 const EXCLUDE_HV: u64 = bit(6);
+const PRECISE_IP: u64 = bit(15);
 const BUILD_ID: u64 = bit(34);
 const INHERIT_THREAD: u64 = bit(35);
 const REMOVE_ON_EXEC: u64 = bit(36);
@@ -295,8 +346,10 @@ const DEFER_OUTPUT: u64 = bit(39);
 const SAMPLE_TID: u64 = 1 << 1;
 const SAMPLE_READ: u64 = 1 << 4;
 const SAMPLE_RAW: u64 = 1 << 10;
+const SAMPLE_BRANCH_STACK: u64 = 1 << 11;
 const SAMPLE_PAGE_SIZES: u64 = (1 << 22) | (1 << 23);
 const SAMPLE_WEIGHT_STRUCT: u64 = 1 << 24;
+const ANY_USER_BRANCH: u64 = (1 << 3) | 1;
 const FORMAT_LOST: u64 = 1 << 4;
 
 /// The mask of a one-bit C bitfield.
@@ -323,7 +376,8 @@ struct Probe {
     bp_type: u32,
     config1: u64,
     config2: u64,
-    unused: [u64; 7],
+    branch_sample_type: u64,
+    unused: [u64; 6],
     config3: u64,
     config4: u64,
 }
@@ -342,6 +396,13 @@ impl Probe {
 
     fn page_faults() -> Self {
         Self::new(SOFTWARE, PAGE_FAULTS)
+    }
+
+    fn sampled_cycles() -> Self {
+        Self {
+            sample_period: 1_000_000,
+            ..Self::new(HARDWARE, CYCLES)
+        }
     }
 
     fn using(feature: Feature) -> Self {

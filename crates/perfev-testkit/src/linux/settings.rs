@@ -41,8 +41,12 @@ impl Sysctl {
     /// Outside the lab, or if the kernel refuses.
     #[track_caller]
     pub fn set(name: &str, value: impl Display) -> Self {
+        Self::at(Path::new("/proc/sys").join(name.replace('.', "/")), value)
+    }
+
+    #[track_caller]
+    fn at(path: PathBuf, value: impl Display) -> Self {
         assert_in_lab("ChangeSysctl");
-        let path = Path::new("/proc/sys").join(name.replace('.', "/"));
         let previous = fs::read_to_string(&path).expect("there is no such setting");
         write(&path, value);
         Self { path, previous }
@@ -52,6 +56,19 @@ impl Sysctl {
 impl Drop for Sysctl {
     fn drop(&mut self) {
         write(&self.path, &self.previous);
+    }
+}
+
+/// Takes away user-space reads of counters, until drop.
+///
+/// # Panics
+///
+/// Outside the lab.
+#[track_caller]
+pub fn forbid_user_reads() -> Sysctl {
+    match super::pmu::core_file("rdpmc") {
+        Some(path) => Sysctl::at(path, 0),
+        None => Sysctl::set("kernel.perf_user_access", 0),
     }
 }
 

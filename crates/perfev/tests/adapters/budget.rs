@@ -12,7 +12,8 @@ use perfev::budget::{Budget, alone};
 use perfev::events::{Hardware, Software};
 use perfev::{Builder, ErrorKind, HeldCommand};
 use perfev_testkit::{
-    Isolated, Pages, allowed_cpus, instruction_loop, isolated, lab_guest, pin_to_cpu, require, spin,
+    Isolated, Pages, allowed_cpus, instruction_counters, instruction_loop, isolated, lab_guest,
+    pin_to_cpu, require, spin,
 };
 
 fn failure(check: impl FnOnce()) -> String {
@@ -77,7 +78,7 @@ fn the_cost_of_counting_is_taken_off_exactly() {
     let three = Budget::instructions(3).at_least(3);
     // SAFETY: these instructions do nothing.
     #[cfg(any(target_arch = "aarch64", target_arch = "x86_64"))]
-    three.assert(|| unsafe { std::arch::asm!("nop", "nop", "nop") });
+    three.assert(|| unsafe { std::arch::asm!("nop", "nop", "nop", options(nostack)) });
     failure(|| three.assert(|| ()));
 }
 
@@ -98,7 +99,9 @@ fn a_time_shared_count_fails_even_where_skipping_is_allowed() {
     require!(ExactInstructions);
     let mut hog = Builder::new(Hardware::INSTRUCTIONS);
     hog.pinned(true).enabled(true);
-    let _hogs: Vec<_> = (0..6).map(|_| hog.build().unwrap()).collect();
+    let _hogs: Vec<_> = (0..instruction_counters())
+        .map(|_| hog.build().unwrap())
+        .collect();
     let budget = Budget::instructions(1_000_000).skip_if_unavailable();
     let message = failure(|| budget.assert(|| ()));
     assert!(message.contains("never ran"), "{message}");

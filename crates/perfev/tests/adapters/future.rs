@@ -186,7 +186,7 @@ fn each_poll_adds_its_exact_instructions() {
 
 #[test]
 fn polls_make_no_system_call_where_the_machine_has_user_reads() {
-    require!(UserReads, Breakpoints);
+    require!(UniformPmu, UserReads, Breakpoints);
     let reads_in_five_polls = |meter: Meter| {
         meter.read_method().unwrap();
         let future = meter.count(repeat(5, || ()));
@@ -203,10 +203,11 @@ fn polls_make_no_system_call_where_the_machine_has_user_reads() {
 #[test]
 fn losing_the_pmu_spoils_only_the_futures_that_were_being_polled() {
     require!(ExactInstructions);
+    let counters = perfev_testkit::instruction_counters();
     let take_the_pmu = || {
         let mut hog = Builder::new(Hardware::INSTRUCTIONS);
         hog.pinned(true).enabled(true);
-        let hogs: Vec<Counter> = (0..6).map(|_| hog.build().unwrap()).collect();
+        let hogs: Vec<Counter> = (0..counters).map(|_| hog.build().unwrap()).collect();
         instruction_loop(1_000);
         drop(hogs);
         // The kernel hands out the freed counters at the next switch.

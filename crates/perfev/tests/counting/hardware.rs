@@ -2,7 +2,10 @@
 
 use perfev::events::{Hardware, Software};
 use perfev::{Accuracy, Builder, Counter, ErrorKind, Group, LocalGroup, ReadMethod, Target};
-use perfev_testkit::{Sysctl, instruction_loop, require};
+use perfev_testkit::{
+    Need, allowed_cpus, assert_instructions, cycles_per_instruction, forbid_user_reads,
+    instruction_counters, instruction_loop, pin_to_cpu, require,
+};
 
 fn instructions() -> Builder {
     Builder::new(Hardware::INSTRUCTIONS)
@@ -15,24 +18,26 @@ fn extra(mut measure: impl FnMut(u64) -> u64) -> u64 {
     long - short
 }
 
-/// Counters that take all six general counters for good.
+/// Counters that take every counter of instructions for good.
 fn hogs() -> Vec<Counter> {
-    (0..6)
+    (0..instruction_counters())
         .map(|_| instructions().pinned(true).enabled(true).build().unwrap())
         .collect()
 }
 
 #[test]
 fn a_counter_is_exact() {
-    require!(ExactInstructions);
-    for target in [Target::this_thread(), Target::this_thread().on([0])] {
+    require!(UniformPmu);
+    let cpu = allowed_cpus()[0];
+    pin_to_cpu(cpu);
+    for target in [Target::this_thread(), Target::this_thread().on([cpu])] {
         let mut counter = instructions().target(target).build().unwrap();
         let measure = |iterations| {
             counter.reset().and_then(|()| counter.enable()).unwrap();
             instruction_loop(iterations);
             counter.disable().and_then(|()| counter.read()).unwrap()
         };
-        assert_eq!(extra(measure), 2_000_000);
+        assert_instructions(extra(measure), 2_000_000);
     }
 }
 
@@ -43,14 +48,14 @@ fn a_group_is_exact_and_keeps_its_members_apart() {
     let faults = group.add(&Builder::new(Software::PAGE_FAULTS)).unwrap();
     let retired = group.add(&instructions()).unwrap();
     let cycles = group.add(&Builder::new(Hardware::CPU_CYCLES)).unwrap();
-    for member in [&retired, &cycles] {
+    for (member, rate) in [(&retired, 1), (&cycles, cycles_per_instruction(0))] {
         let measure = |iterations| {
             group.reset().and_then(|()| group.enable()).unwrap();
             instruction_loop(iterations);
             group.disable().unwrap();
             group.read().unwrap()[member]
         };
-        assert_eq!(extra(measure), 2_000_000);
+        assert_eq!(extra(measure), rate * 2_000_000);
     }
     assert_eq!(faults.read().unwrap(), 0);
 }
@@ -58,8 +63,8 @@ fn a_group_is_exact_and_keeps_its_members_apart() {
 #[test]
 fn a_local_counter_is_exact_with_and_without_user_access() {
     require!(ExactInstructions, UserReads, ChangeSysctl);
-    for (access, method) in [(1, ReadMethod::UserSpace), (0, ReadMethod::SystemCall)] {
-        let _access = Sysctl::set("kernel.perf_user_access", access);
+    for method in [ReadMethod::UserSpace, ReadMethod::SystemCall] {
+        let _forbidden = (method == ReadMethod::SystemCall).then(forbid_user_reads);
         let counter = instructions().enabled(true).build_local().unwrap();
         assert_eq!(counter.read_method(), method);
         let measure = |iterations| {
@@ -74,12 +79,10 @@ fn a_local_counter_is_exact_with_and_without_user_access() {
 #[test]
 fn a_local_group_is_exact() {
     require!(ExactInstructions, UserReads);
-    // The cycle counter and all six general ones, each of which is a register of its own.
-    let events = [
-        vec![Builder::new(Hardware::CPU_CYCLES)],
-        vec![instructions(); 6],
-    ]
-    .concat();
+    // Each counter is a register of its own. Only on AMD do cycles need one of these.
+    let mut events = vec![instructions(); instruction_counters()];
+    events.truncate(events.len() - usize::from(Need::AmdPmu.is_met()));
+    events.insert(0, Builder::new(Hardware::CPU_CYCLES));
     let mut group = LocalGroup::open(&events).unwrap();
     group.enable().unwrap();
     assert_eq!(group.read_method(), ReadMethod::UserSpace);
@@ -89,7 +92,12 @@ fn a_local_group_is_exact() {
             instruction_loop(iterations);
             group.read().unwrap()[member]
         };
-        assert_eq!(extra(measure), 2_000_000);
+        let rate = if member == 0 {
+            cycles_per_instruction(0)
+        } else {
+            1
+        };
+        assert_eq!(extra(measure), rate * 2_000_000);
     }
     assert!(
         group
@@ -102,7 +110,7 @@ fn a_local_group_is_exact() {
 
 #[test]
 fn user_space_reads_lie_between_the_kernels() {
-    require!(UserReads);
+    require!(UniformPmu, UserReads);
     let mut counter = instructions()
         .pinned(true)
         .enabled(true)
@@ -140,9 +148,11 @@ fn user_space_reads_lie_between_the_kernels() {
 }
 
 #[test]
-fn twelve_time_shared_counters_estimate_within_one_percent() {
+fn twice_as_many_events_as_counters_estimate_within_one_percent() {
     require!(ExactInstructions, UserReads);
-    let mut counters: Vec<_> = (0..10).map(|_| instructions().build().unwrap()).collect();
+    let mut counters: Vec<_> = (2..2 * instruction_counters())
+        .map(|_| instructions().build().unwrap())
+        .collect();
     counters.push(instructions().one_cpu(0).build().unwrap());
     let mut local = instructions().build_local().unwrap();
     counters
@@ -235,9 +245,10 @@ fn a_pinned_event_without_room_says_so_and_recovers() {
 #[test]
 fn a_group_beyond_the_pmus_counters_is_too_large() {
     require!(ExactInstructions);
+    let counters = instruction_counters();
     for inherit in [false, true] {
         let mut group = Group::builder().inherit(inherit).build_group().unwrap();
-        let results: Vec<_> = (0..7)
+        let results: Vec<_> = (0..=counters)
             .map(|_| {
                 group
                     .add(&instructions())
@@ -247,7 +258,7 @@ fn a_group_beyond_the_pmus_counters_is_too_large() {
             .collect();
         assert_eq!(
             results,
-            [vec![Ok(()); 6], vec![Err(ErrorKind::GroupTooLarge)]].concat()
+            [vec![Ok(()); counters], vec![Err(ErrorKind::GroupTooLarge)]].concat()
         );
     }
 }
@@ -255,10 +266,17 @@ fn a_group_beyond_the_pmus_counters_is_too_large() {
 #[test]
 fn an_event_that_the_pmu_lacks_is_not_a_missing_pmu() {
     require!(ExactInstructions);
-    let error = Builder::new(Hardware::REF_CPU_CYCLES).build().unwrap_err();
+    let (event, name) = if Need::IntelPmu.is_met() {
+        (Hardware::STALLED_CYCLES_BACKEND, "stalled-cycles-backend")
+    } else if Need::AmdPmu.is_met() {
+        (Hardware::BUS_CYCLES, "bus-cycles")
+    } else {
+        (Hardware::REF_CPU_CYCLES, "ref-cycles")
+    };
+    let error = Builder::new(event).build().unwrap_err();
     assert_eq!(
         (error.kind(), error.event()),
-        (ErrorKind::UnsupportedEvent, Some("ref-cycles")),
+        (ErrorKind::UnsupportedEvent, Some(name)),
         "{error}"
     );
 }

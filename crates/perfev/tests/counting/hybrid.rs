@@ -2,7 +2,9 @@
 
 use perfev::events::{Hardware, Raw, Software};
 use perfev::{Builder, ErrorKind, Group, ReadMethod, Reading, Target};
-use perfev_testkit::{instruction_loop, pin_to_cpu, require};
+use perfev_testkit::{
+    RAW_INSTRUCTIONS, core_pmus, cycles_per_instruction, instruction_loop, pin_to_cpu, require,
+};
 
 use crate::support::touch;
 
@@ -14,7 +16,7 @@ fn two_million_then_six() {
     instruction_loop(3_000_000);
 }
 
-/// The emulator's two CPUs share one instruction clock, so each sees a little of the other.
+/// The emulated Arm's two CPUs share one instruction clock, so each sees a little of the other.
 #[track_caller]
 fn assert_millions(reading: Reading, millions: u64) {
     let count = reading.exact().unwrap();
@@ -42,15 +44,12 @@ fn instructions_add_up_over_both_kinds_of_core() {
     assert_millions(local.reading().unwrap(), 8);
     assert_millions(on_second.reading().unwrap(), 6);
     assert_eq!(local.read_method(), ReadMethod::SystemCall);
-    let [(little, on_little), (big, on_big)] = &end.per_core_kind()[..] else {
-        panic!("there are two kinds")
-    };
-    assert!(
-        little.contains("a53") && big.contains("a57"),
-        "{little} and {big}"
-    );
-    assert_millions(on_little.since(&start).unwrap(), 2);
-    assert_millions(on_big.since(&start).unwrap(), 6);
+    let kinds = end.per_core_kind();
+    assert_eq!(kinds.len(), 2);
+    for (pmu, millions) in core_pmus().iter().zip([2, 6]) {
+        let (_, on_kind) = kinds.iter().find(|(name, _)| name == pmu).unwrap();
+        assert_millions(on_kind.since(&start).unwrap(), millions);
+    }
 }
 
 #[test]
@@ -63,7 +62,8 @@ fn a_group_counts_on_both_kinds_and_its_software_members_once() {
     group.enable().unwrap();
     two_million_then_six();
     assert_millions(instructions.reading().unwrap(), 8);
-    assert_millions(cycles.reading().unwrap(), 8);
+    let millions = 2 * cycles_per_instruction(0) + 6 * cycles_per_instruction(1);
+    assert_millions(cycles.reading().unwrap(), millions);
 
     for cpu in [0, 1] {
         pin_to_cpu(cpu);
@@ -85,8 +85,7 @@ fn a_kernel_without_extended_types_refuses_rather_than_counting_one_kind() {
 #[test]
 fn a_raw_code_counts_on_both_kinds_on_any_kernel() {
     require!(HybridPmu, ChangeSysctl);
-    const INST_RETIRED: u64 = 0x08;
-    let counter = Builder::new(Raw::new(INST_RETIRED))
+    let counter = Builder::new(Raw::new(RAW_INSTRUCTIONS))
         .enabled(true)
         .build()
         .unwrap();

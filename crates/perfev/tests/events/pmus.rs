@@ -92,16 +92,16 @@ fn per_thousand_turns(text: &str) -> u64 {
 #[test]
 fn every_spelling_of_instructions_counts_them_exactly() {
     require!(Need::ExactInstructions);
-    // Only the emulated Arm PMU is exact, so the names are Arm's.
-    for text in [
-        "instructions:u",
-        "PERF_COUNT_HW_INSTRUCTIONS",
-        "r8",
-        "inst_retired",
-        "cpu/inst_retired/",
-        "armv8*/event=0x8/",
-        "cpu/instructions/P",
-    ] {
+    let pmu = &perfev_testkit::core_pmus()[0];
+    let code = perfev_testkit::RAW_INSTRUCTIONS;
+    let mut spellings = format!(
+        "instructions:u PERF_COUNT_HW_INSTRUCTIONS r{code:x} {pmu:.2}*/event={code:#x}/ \
+         cpu/instructions/u"
+    );
+    if Need::ArmPmu.is_met() {
+        spellings += " inst_retired cpu/inst_retired/ cpu/instructions/P";
+    }
+    for text in spellings.split(' ') {
         assert_eq!(per_thousand_turns(text), 2000, "{text}");
     }
 }

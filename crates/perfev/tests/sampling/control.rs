@@ -224,7 +224,8 @@ fn each_overflow_sends_sigtrap_with_the_users_data() {
 
 #[test]
 fn throttling_is_reported() {
-    require!(ChangeSysctl);
+    // Elsewhere an emulator's timers fire as its host's load allows.
+    require!(ChangeSysctl, ExactInstructions);
     // The rate cannot be set while this is 0, as it is in the lab.
     let _limit = Sysctl::set("kernel.perf_cpu_time_max_percent", 25);
     let _rate = Sysctl::set("kernel.perf_event_max_sample_rate", 250);

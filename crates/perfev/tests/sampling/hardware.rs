@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use perfev::events::{Hardware, Software};
 use perfev::{Builder, ErrorKind, Record, SampleFlag, Sampler, Wake};
-use perfev_testkit::{allowed_cpus, instruction_loop, pin_to_cpu, require};
+use perfev_testkit::{
+    allowed_cpus, cycle_counters, cycles_per_instruction, instruction_loop, pin_to_cpu, require,
+};
 
 use crate::support::*;
 
@@ -19,12 +21,16 @@ fn cycles() -> Builder {
     builder
 }
 
+/// Runs for this many periods and a half, on `cpu`.
+fn run_periods(periods: u64, cpu: u32) {
+    instruction_loop((periods * PERIOD + PERIOD / 2) / (2 * cycles_per_instruction(cpu)));
+}
+
 #[test]
 fn cycle_sampling_delivers_every_sample() {
     require!(ExactInstructions);
     let mut sampler = cycles().build_sampler(RING).unwrap();
-    // 200 periods and a half, of two instructions an iteration.
-    while_enabled(&mut sampler, || instruction_loop(100 * PERIOD + PERIOD / 4));
+    while_enabled(&mut sampler, || run_periods(200, 0));
     let start = instruction_loop as *const () as u64;
     let ips = read(&mut sampler, |record| sample(record)?.ip());
     assert_eq!(ips.len(), 200);
@@ -42,14 +48,14 @@ fn each_cycle_sample_reads_its_group() {
         ])
         .build()
         .unwrap();
-    while_enabled(&mut sampler, || instruction_loop(10 * PERIOD + PERIOD / 4));
+    while_enabled(&mut sampler, || run_periods(20, 0));
     let counts = read(&mut sampler, |record| {
         Some(sample(record)?.read()?.get(1)?.value())
     });
     assert_eq!(counts.len(), 20);
     for (periods, count) in (1..).zip(counts) {
         assert!(
-            count.abs_diff(periods * PERIOD) < PERIOD / 20,
+            (count * cycles_per_instruction(0)).abs_diff(periods * PERIOD) < PERIOD / 20,
             "{count} after {periods} periods"
         );
     }
@@ -62,14 +68,16 @@ fn a_pinned_event_that_loses_its_place_fails_the_wait_and_can_return() {
     // Older pinned events come first, and these take every counter.
     let mut rival = Builder::new(Hardware::CPU_CYCLES);
     rival.target(worker.target()).pinned(true);
-    let mut rivals: Vec<_> = (0..7).map(|_| rival.build().unwrap()).collect();
+    let mut rivals: Vec<_> = (0..cycle_counters())
+        .map(|_| rival.build().unwrap())
+        .collect();
     let mut sampler = Sampler::builder()
         .event(cycles().pinned(true))
         .event(Builder::new(Software::DUMMY).context_switch(true))
         .target(worker.target())
         .build()
         .unwrap();
-    let work = || instruction_loop(5 * PERIOD);
+    let work = || instruction_loop(5 * PERIOD / cycles_per_instruction(0));
     let samples = |sampler: &mut Sampler| read(sampler, |record| sample(record)?.ip()).len();
     sampler.enable().unwrap();
     worker.run(work);
@@ -95,7 +103,7 @@ fn a_pinned_event_that_loses_its_place_fails_the_wait_and_can_return() {
 
 #[test]
 fn both_kinds_of_core_are_sampled_and_side_records_come_once() {
-    require!(HybridWithExtendedTypes);
+    require!(HybridWithExtendedTypes, ChangeSysctl);
     let mut builder = Sampler::builder();
     builder.event(cycles().comm(true)).describe_existing(false);
     let mut sampler = builder.build().unwrap();
@@ -104,7 +112,7 @@ fn both_kinds_of_core_are_sampled_and_side_records_come_once() {
         pin_to_cpu(cpu);
         while_enabled(&mut sampler, || {
             rename_thread(format!("on-{cpu}").as_bytes());
-            instruction_loop(periods * PERIOD / 2 + PERIOD / 4);
+            run_periods(periods, cpu);
         });
     }
     let mut names = Vec::new();

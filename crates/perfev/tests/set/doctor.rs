@@ -1,7 +1,9 @@
 //! The report under conditions that the tests set up.
 
 use perfev::doctor::{Report, Status};
-use perfev_testkit::{Isolated, Need, Paranoid, Sysctl, isolated, open_descriptors, require};
+use perfev_testkit::{
+    Isolated, Need, Paranoid, forbid_user_reads, isolated, open_descriptors, require,
+};
 
 #[track_caller]
 fn assert_finds(name: &str, status: Status, fix: &str) {
@@ -81,6 +83,11 @@ fn debians_level_3_gets_its_fix() {
 fn user_space_reads_follow_their_setting() {
     require!(ExactInstructions, UserReads, ChangeSysctl);
     assert_finds("user-space reads", Status::Ok, "");
-    let _off = Sysctl::set("kernel.perf_user_access", 0);
-    assert_finds("user-space reads", Status::Limited, "perf_user_access=1");
+    let _off = forbid_user_reads();
+    let fix = if Need::ArmPmu.is_met() {
+        "perf_user_access=1"
+    } else {
+        "rdpmc"
+    };
+    assert_finds("user-space reads", Status::Limited, fix);
 }

@@ -1,7 +1,7 @@
-//! Sets on the lab's PMU, which has six counters and counts instructions exactly.
+//! Sets on the lab's PMU, which counts instructions exactly.
 
 use perfev::{Builder, Counter, CounterSet, ErrorKind, Target, events::Hardware};
-use perfev_testkit::{instruction_loop, require};
+use perfev_testkit::{cycles_per_instruction, instruction_counters, instruction_loop, require};
 
 use crate::available;
 
@@ -15,14 +15,20 @@ fn instructions_are_exact_and_come_with_their_ratio_to_cycles() {
     assert_eq!(retired(&long) - retired(&short), 2_000_000);
     assert_eq!(
         long["instructions"].metric().unwrap().to_string(),
-        "1.000 insn per cycle"
+        format!(
+            "{:.3} insn per cycle",
+            1.0 / cycles_per_instruction(0) as f64
+        )
     );
 }
 
 #[test]
 fn a_group_that_does_not_fit_is_split_only_if_it_is_weak() {
     require!(ExactInstructions);
-    let group = format!("{{{}}}", ["instructions"; 8].join(","));
+    let group = format!(
+        "{{{}}}",
+        vec!["instructions"; instruction_counters() + 2].join(",")
+    );
     for count in &available(&group).read().unwrap() {
         assert_eq!(count.error().unwrap().kind(), ErrorKind::GroupTooLarge);
     }
@@ -48,7 +54,7 @@ fn starved_events_are_not_counted_while_the_others_are() {
             .build()
             .unwrap()
     };
-    let _hogs: Vec<Counter> = (0..6).map(hog).collect();
+    let _hogs: Vec<Counter> = (0..instruction_counters()).map(hog).collect();
     let mut set = available("instructions,instructions:D,task-clock");
     let ((), counts) = set.measure(|| instruction_loop(1000)).unwrap();
     let kinds: Vec<_> = counts

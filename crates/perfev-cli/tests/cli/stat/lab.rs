@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use perfev_testkit::{Cgroup, allowed_cpus, require};
+use perfev_testkit::{Cgroup, allowed_cpus, cycles_per_instruction, instruction_counters, require};
 
 use super::prometheus::value;
 use super::workload::{Waiting, running, start_with_cat};
@@ -14,7 +14,8 @@ fn instructions_are_counted() {
     require!(ExactInstructions);
     let [short, long] = ["loop:1000000", "loop:6000000"].map(|steps| {
         let rows = csv_of(running(&mut stat("-x, -e {cycles,instructions}:u"), steps));
-        assert_eq!(rows[1][4..], ["100.00", "1.000", "insn per cycle"]);
+        let ratio = format!("{:.3}", 1.0 / cycles_per_instruction(0) as f64);
+        assert_eq!(rows[1][4..], ["100.00", &ratio, "insn per cycle"]);
         rows[1][0].parse::<u64>().unwrap()
     });
     // The start of a dynamically linked program with two threads varies a little.
@@ -27,7 +28,10 @@ fn instructions_are_counted() {
 #[test]
 fn time_shared_counts_are_scaled_and_marked() {
     require!(ExactInstructions);
-    let events = format!("-e {}", "instructions:u,".repeat(9));
+    let events = format!(
+        "-e {}",
+        "instructions:u,".repeat(instruction_counters() * 3 / 2)
+    );
     for row in csv_of(running(stat(&events).arg("-x,"), "loop:100000000")) {
         let (estimate, percent): (f64, f64) = (row[0].parse().unwrap(), row[4].parse().unwrap());
         assert!(
