@@ -53,7 +53,8 @@ const LAYERS: &[Layer] = &[
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
     layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),
-    layer("perfev-cli", &["perfev", "perfev-data", "perfev-pfm", "perfev-profile", ANY_THIRD_PARTY]),
+    layer("perfev-compare", &["perfev", "fastrand", "rustix", "serde", "serde_json", "tempfile", "wait4"]),
+    layer("perfev-cli", &["perfev", "perfev-compare", "perfev-data", "perfev-pfm", "perfev-profile", ANY_THIRD_PARTY]),
 ];
 
 /// For the command, which nothing depends on.

@@ -9,9 +9,8 @@ use crate::{exit, modes};
 pub const TYPE_TRACEPOINT: u32 = 2;
 pub const TYPE_BREAKPOINT: u32 = 5;
 
-/// Joins the lists. An event without a `u`, `k` or `h` modifier follows perf's rule: it includes
-/// kernel mode where that is permitted, and otherwise its name gets `:u`.
-pub fn parse(lists: &[impl AsRef<str>]) -> Result<EventList> {
+/// Joins the lists, and leaves the modes to the library.
+pub fn parse_as_typed(lists: &[impl AsRef<str>]) -> Result<EventList> {
     let mut events = EventList::new();
     for text in lists {
         let list = perfev_pfm::parse(text.as_ref()).map_err(|error| match error.kind() {
@@ -20,6 +19,13 @@ pub fn parse(lists: &[impl AsRef<str>]) -> Result<EventList> {
         })?;
         events.append(list);
     }
+    Ok(events)
+}
+
+/// Joins the lists. An event without a `u`, `k` or `h` modifier follows perf's rule: it includes
+/// kernel mode where that is permitted, and otherwise its name gets `:u`.
+pub fn parse(lists: &[impl AsRef<str>]) -> Result<EventList> {
+    let mut events = parse_as_typed(lists)?;
     for entry in events
         .entries_mut()
         .filter(|entry| !entry.has_mode_modifier())

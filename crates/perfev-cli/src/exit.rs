@@ -8,6 +8,7 @@ use crate::terminal;
 
 pub const FAILURE: u8 = 1;
 const USAGE: u8 = 2;
+pub const REGRESSION: u8 = 3;
 pub const CANNOT_RUN: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
 pub const INTERRUPTED: u8 = 130;
@@ -44,6 +45,14 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
         let kind = kind.or_else(|| cause.downcast_ref::<serde_json::Error>()?.io_error_kind());
         kind == Some(io::ErrorKind::BrokenPipe)
     })
+}
+
+/// For where an exit code matters even when nobody reads the output.
+pub fn unless_pipe_closed(result: anyhow::Result<()>) -> anyhow::Result<()> {
+    match result {
+        Err(error) if is_closed_pipe(&error) => Ok(()),
+        other => other,
+    }
 }
 
 /// Prints the error that ends the program.

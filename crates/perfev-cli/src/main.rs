@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod compare;
 mod completions;
 mod doctor;
 mod dump;
@@ -27,6 +28,7 @@ const EXAMPLES: &str = "\
 Examples:
   perfev doctor               See what works on this machine
   perfev stat -- make         Count a command's events
+  perfev compare ./old ./new  See whether the second costs more
   perfev record -g -- make    Sample it into perf.data
   perfev report               Show its hottest functions";
 
@@ -44,6 +46,8 @@ struct Cli {
 enum Command {
     /// Count the events of a command, a process, CPUs or a cgroup
     Stat(Box<stat::Args>),
+    /// Say whether a command costs more than another, or than its baseline
+    Compare(Box<compare::Args>),
     /// List the events that this machine has
     List(list::Args),
     /// Say what works on this machine, and how to fix the rest
@@ -63,6 +67,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Stat(args) => stat::run(&args),
+        Command::Compare(args) => compare::run(&args),
         Command::List(args) => list::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Record(args) => record::run(&args),

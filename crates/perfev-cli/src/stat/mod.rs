@@ -94,7 +94,7 @@ fn count_runs(args: &Args, assignments: &[Assignment], output: &mut Output<'_>) 
     if tally.runs() < args.repeat {
         code = last_failure(exit::INTERRUPTED, code);
     }
-    unless_pipe_closed(printed).map(|()| code)
+    exit::unless_pipe_closed(printed).map(|()| code)
 }
 
 fn last_failure(earlier: u8, later: u8) -> u8 {
@@ -147,12 +147,4 @@ fn print_intervals(
         }
     }
     Ok(())
-}
-
-/// The command's status matters even when nobody reads the counts.
-fn unless_pipe_closed(result: Result<()>) -> Result<()> {
-    match result {
-        Err(error) if exit::is_closed_pipe(&error) => Ok(()),
-        other => other,
-    }
 }

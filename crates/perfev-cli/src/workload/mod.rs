@@ -15,6 +15,7 @@ use anyhow::Result;
 use clap::ValueHint;
 use perfev::{Builder, CpuSet, ErrorKind, HeldCommand, Target};
 
+pub use os::Signals;
 pub use running::Running;
 use task::Task;
 
@@ -121,7 +122,7 @@ impl TargetArgs {
             unstarted: None,
             tasks: processes.chain(threads).collect::<Result<_>>()?,
             // After the fork, so that the command inherits the dispositions that we did.
-            signals: os::Signals::catch()?,
+            signals: Signals::catch()?,
         })
     }
 
@@ -132,14 +133,14 @@ impl TargetArgs {
     pub fn prepare_for_totals(&self) -> Result<Workload<'_>> {
         let is_plain = !self.is_attached() && !self.is_cpu_wide();
         match self.to_command() {
-            Some(command) if is_plain && os::Signals::can_spawn_after_catching() => {
+            Some(command) if is_plain && Signals::can_spawn_after_catching() => {
                 os::raise_descriptor_limit_after(|| ());
                 Ok(Workload {
                     args: self,
                     held: None,
                     unstarted: Some(command),
                     tasks: Vec::new(),
-                    signals: os::Signals::catch()?,
+                    signals: Signals::catch()?,
                 })
             }
             _ => self.prepare(),
@@ -161,7 +162,7 @@ pub struct Workload<'a> {
     held: Option<HeldCommand>,
     unstarted: Option<Command>,
     tasks: Vec<Task>,
-    signals: &'static os::Signals,
+    signals: &'static Signals,
 }
 
 impl Workload<'_> {

@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod compare;
 mod contract;
 mod dump;
 mod frame;

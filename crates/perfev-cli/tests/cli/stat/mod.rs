@@ -7,7 +7,7 @@ mod lifetime;
 mod prometheus;
 mod targets;
 mod terms;
-mod workload;
+pub mod workload;
 
 use std::process::Command;
 

@@ -23,6 +23,13 @@ pub fn running<'a>(tool: &'a mut Command, steps: &str) -> &'a mut Command {
     tool.args(ARGUMENTS).env(STEPS, steps)
 }
 
+/// The workload as one string, which needs no shell.
+pub fn line(steps: &str) -> String {
+    let program = env::current_exe().unwrap();
+    let (program, arguments) = (program.display(), ARGUMENTS.join(" "));
+    format!("env '{STEPS}={steps}' '{program}' {arguments}")
+}
+
 /// A process that has started, and waits before its steps.
 pub struct Waiting {
     child: Child,
