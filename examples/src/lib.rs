@@ -8,6 +8,11 @@ struct Testing;
 #[doc = include_str!("../../docs/sampling.md")]
 struct Sampling;
 
+#[cfg(all(doctest, feature = "recorder"))]
+#[doc = include_str!("../../docs/recording.md")]
+#[doc = include_str!("../../crates/perfev-recorder/README.md")]
+struct Recording;
+
 #[cfg(all(doctest, feature = "data"))]
 #[doc = include_str!("../../docs/perf-data.md")]
 struct PerfData;

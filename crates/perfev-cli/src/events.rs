@@ -7,7 +7,6 @@ use perfev::events::EventList;
 use crate::{exit, modes};
 
 pub const TYPE_TRACEPOINT: u32 = 2;
-pub const TYPE_BREAKPOINT: u32 = 5;
 
 /// Joins the lists, and leaves the modes to the library.
 pub fn parse_as_typed(lists: &[impl AsRef<str>]) -> Result<EventList> {

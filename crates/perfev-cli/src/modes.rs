@@ -14,12 +14,6 @@ pub fn is_kernel_permitted() -> bool {
     *IS_PERMITTED
 }
 
-/// Applies the rule to a built-in event.
-pub fn widen(builder: &mut Builder) {
-    let user_name = format!("{}:u", builder.as_event().name());
-    widen_or_rename(builder, user_name);
-}
-
 /// Applies the rule to an event whose modes the user left open, and says whether it was renamed.
 pub fn widen_or_rename(builder: &mut Builder, user_name: String) -> bool {
     if builder.as_event().modes() != Modes::Separate {

@@ -140,7 +140,8 @@ impl Target {
     }
 
     /// Whether events watch CPUs, rather than follow tasks.
-    pub(crate) fn is_cpu_wide(&self) -> bool {
+    #[must_use]
+    pub fn is_cpu_wide(&self) -> bool {
         matches!(
             self.tasks,
             Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_)

@@ -1,32 +1,24 @@
 //! `perfev record`: samples a target into a perf.data file.
 
-mod build_ids;
-mod describe;
-mod kernel;
-mod open;
+mod event_args;
 mod options;
 mod output;
-mod recorder;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use options::{CallGraph, Frequency};
-use output::Destination;
-use perfev::{Sampler, Wake};
-use recorder::Recorder;
+use anyhow::Result;
+use event_args::EventArgs;
+use output::{OutputArgs, RotationSignal};
+use perfev::{Clock, SampleBranchFlag, SampleFlag, Wake};
+use perfev_recorder::{CallGraph, Notice, Rate, Recorder, RecorderBuilder, Summary};
 
 use crate::progress::Progress;
-use crate::terminal;
 use crate::workload::{Running, TargetArgs};
+use crate::{exit, terminal};
 
-/// The longest time between two looks at the rings, the command and the signals.
+/// The longest time between two looks at the command and the signals.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-
-/// With [`LOOK_EVERY`], this bounds what SIGKILL can cost.
-const FLUSH_EVERY: Duration = Duration::from_millis(250);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -35,18 +27,18 @@ Examples:
   perfev record -a -z -- sleep 10            Every CPU for ten seconds, compressed
   perfev record -e page-faults -c 1 -- ls    Every page fault
   perfev record --off-cpu -- ./server        Also where threads wait
+  perfev record -g -p 1234 --switch-output=1h --switch-max-files 24
   perfev record -o - -- make | perfev report -i -";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Events to sample [default: cycles, or cpu-clock without a PMU]
-    #[arg(short, long = "event", value_name = "EVENT,...")]
-    events: Vec<String>,
+    #[command(flatten)]
+    events: EventArgs,
 
     /// Samples a second, or max [default: 4000; every hit of a tracepoint or probe]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = options::frequency)]
-    frequency: Option<Frequency>,
+    frequency: Option<Rate>,
 
     /// Take a sample every N events; clocks count nanoseconds
     #[arg(
@@ -58,13 +50,61 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     period: Option<u64>,
 
+    /// Sample every event in user mode only
+    #[arg(long, conflicts_with = "all_kernel")]
+    all_user: bool,
+
+    /// Sample every event in kernel mode only
+    #[arg(long)]
+    all_kernel: bool,
+
+    /// Begin to sample this many milliseconds after the start
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true)]
+    #[arg(value_parser = options::delay)]
+    delay: Option<Duration>,
+
     /// Record call chains by frame pointers
     #[arg(short = 'g')]
     call_chains: bool,
 
-    /// Record call chains: fp[,FRAMES] by frame pointers, or dwarf[,BYTES] by copying the stack
+    /// Record call chains: fp[,FRAMES] by frame pointers, dwarf[,BYTES] by copying the stack, or
+    /// lbr from an Intel CPU's branch records
     #[arg(long, value_name = "METHOD", value_parser = options::call_graph)]
     call_graph: Option<CallGraph>,
+
+    /// Record each sample's data address, and where the data came from
+    #[arg(short, long)]
+    data: bool,
+
+    /// Record each sample's cost, such as a load's latency
+    #[arg(short = 'W', long)]
+    weight: bool,
+
+    /// Record the latest branches of any kind with each sample
+    #[arg(short, long)]
+    branch_any: bool,
+
+    /// Record the latest branches of these kinds, such as any_call,u
+    #[arg(
+        short = 'j',
+        long,
+        value_name = "KIND,...",
+        conflicts_with = "branch_any"
+    )]
+    #[arg(value_parser = options::branch_kinds)]
+    branch_filter: Option<SampleBranchFlag>,
+
+    /// Record each sample's CPU
+    #[arg(long)]
+    sample_cpu: bool,
+
+    /// The clock of the times: monotonic, monotonic_raw, realtime, boottime or tai
+    #[arg(short = 'k', long, value_name = "CLOCK", value_parser = options::clock)]
+    clockid: Option<Clock>,
+
+    /// Record the count of each thread that the target starts, when it exits
+    #[arg(short, long)]
+    stat: bool,
 
     /// Record context switches
     #[arg(long)]
@@ -78,79 +118,144 @@ pub struct Args {
     #[arg(short = 'm', long = "mmap-pages", value_name = "SIZE", value_parser = options::ring_bytes)]
     ring_bytes: Option<usize>,
 
-    /// Compress with zstd, at level 1 unless given as -z=LEVEL (up to 22)
-    #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=22))]
-    compression_level: Option<u8>,
+    /// Keep only the latest samples, and write them at the end and with each --switch-output
+    #[arg(long)]
+    overwrite: bool,
 
-    /// The file to write, or - for standard output; an existing file is kept as FILE.old
-    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    output: PathBuf,
+    /// Print only errors
+    #[arg(short, long)]
+    quiet: bool,
+
+    #[command(flatten)]
+    output: OutputArgs,
 
     #[command(flatten)]
     target: TargetArgs,
 }
 
 impl Args {
-    fn call_graph(&self) -> Option<CallGraph> {
-        let by_default = CallGraph::FramePointers { max_frames: None };
-        self.call_graph
-            .or((self.call_chains || self.off_cpu).then_some(by_default))
+    /// Every setting but the target.
+    fn settings(&self) -> Result<RecorderBuilder> {
+        let mut settings = Recorder::builder();
+        self.events.add_to(&mut settings)?;
+        settings
+            .inherit(!self.target.no_inherit)
+            .delay(self.delay.unwrap_or_default())
+            .data_addresses(self.data)
+            .weights(self.weight)
+            .thread_counts(self.stat)
+            .switches(self.switch_events)
+            .off_cpu(self.off_cpu)
+            .overwrite(self.overwrite);
+        if let Some(rate) = self.frequency.or(self.period.map(Rate::Period)) {
+            settings.rate(rate);
+        }
+        if let Some(method) =
+            (self.call_graph).or(self.call_chains.then_some(CallGraph::FRAME_POINTERS))
+        {
+            settings.call_graph(method);
+        }
+        if let Some(kinds) =
+            (self.branch_filter).or(self.branch_any.then_some(SampleBranchFlag::ANY))
+        {
+            settings.branches(kinds);
+        }
+        if let Some(clock) = self.clockid {
+            settings.clock(clock);
+        }
+        if let Some(bytes) = self.ring_bytes {
+            settings.ring_bytes(bytes);
+        }
+        if self.sample_cpu {
+            settings.sample(SampleFlag::CPU);
+        }
+        if self.all_user {
+            settings.only_user_mode();
+        } else if self.all_kernel {
+            settings.only_kernel_mode();
+        }
+        Ok(settings)
+    }
+
+    fn tell(&self, notices: &[Notice]) {
+        for notice in notices.iter().filter(|_| !self.quiet) {
+            match notice.is_warning() {
+                true => terminal::warning(notice),
+                false => terminal::note(notice),
+            }
+        }
     }
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let events = open::parse_events(args)?;
-    let mut destination = Destination::claim(&args.output)?;
+    let mut settings = args.settings()?;
+    let output = args.output.claim()?;
+    let destination = args.output.destination(&output);
     let workload = args.target.prepare()?;
-    let mut opened = open::samplers(args, events, &workload.target()?)?;
-
-    let metadata = describe::metadata(&opened)?;
-    let cannot_write = format!("cannot write to {}", destination.name());
-    let writer = destination
-        .begin(metadata, args.compression_level)
-        .context(cannot_write.clone())?;
-    let mut recorder = Recorder::new(writer, cannot_write)?;
-
-    let samplers = &mut opened.samplers;
-    let first_caveats = samplers[0].caveats();
-    first_caveats.iter().for_each(terminal::warning);
-    if workload.needs_enable() {
-        samplers.iter_mut().try_for_each(Sampler::enable)?;
-    }
+    let signal = args.output.catch_signals()?;
+    let started = settings.target(workload.target()?).start(output);
+    let mut recorder = started.map_err(|error| match error {
+        perfev_recorder::Error::Settings(_) => exit::usage(error),
+        _ => error.into(),
+    })?;
+    args.tell(&recorder.take_notices());
     let mut running = workload.start()?;
-    destination.commit();
-    if args.target.command.is_empty() {
+    if args.target.command.is_empty() && !args.quiet {
         terminal::note("recording until Ctrl-C");
     }
 
-    let followed = follow(samplers, &mut recorder, &mut running);
+    let followed = follow(args, &mut recorder, &mut running, &signal);
     // Even after a failure, what the rings hold is worth saving.
-    let totals = recorder.finish(samplers);
-    let caveats = samplers[0].caveats().into_iter();
-    caveats
-        .filter(|caveat| !first_caveats.contains(caveat))
-        .for_each(terminal::warning);
-    let outcome = followed
-        .and(totals)
-        .map(|totals| totals.show(&destination.name()));
+    let finished = recorder.finish();
+    let outcome = followed.and_then(|()| {
+        let summary = finished?;
+        args.tell(summary.notices());
+        if !args.quiet {
+            show(&summary, &destination);
+        }
+        Ok(())
+    });
     Ok(running.finish_after(outcome)?.into())
 }
 
-fn follow(samplers: &mut [Sampler], recorder: &mut Recorder, running: &mut Running) -> Result<()> {
-    let mut progress = Progress::start();
-    let mut next_flush = Instant::now() + FLUSH_EVERY;
+fn follow(
+    args: &Args,
+    recorder: &mut Recorder<'_>,
+    running: &mut Running,
+    signal: &RotationSignal,
+) -> Result<()> {
+    let mut progress = (!args.quiet).then(Progress::start);
     while !running.has_ended()? {
-        if samplers[0].wait(Some(LOOK_EVERY))? == Wake::Ended {
+        if recorder.poll(LOOK_EVERY)? == Wake::Ended {
             // The rings no longer block, but the command may take a moment to become a zombie.
             running.wait(Some(Instant::now() + LOOK_EVERY))?;
         }
-        recorder.drain(samplers)?;
-        if Instant::now() >= next_flush {
-            recorder.flush()?;
-            next_flush = Instant::now() + FLUSH_EVERY;
+        if signal.has_come() {
+            recorder.rotate()?;
         }
-        progress.update(|| format!("recording: {}", recorder.totals()));
+        args.tell(&recorder.take_notices());
+        if let Some(progress) = &mut progress {
+            progress.update(|| format!("recording: {}", recorder.summary()));
+        }
     }
     Ok(())
+}
+
+fn show(summary: &Summary, destination: &str) {
+    if let lost @ 1.. = summary.lost() {
+        terminal::warning(format_args!(
+            "{lost} records did not fit the rings; raise -m, or take fewer samples with -F or -c"
+        ));
+    }
+    if let discarded @ 1.. = summary.discarded() {
+        terminal::warning(format_args!(
+            "the PMU's driver discarded {discarded} samples that it could not attribute to an event"
+        ));
+    }
+    if let times @ 1.. = summary.throttled() {
+        terminal::warning(format_args!(
+            "the kernel paused sampling {times} times for being too frequent; lower -F or raise -c"
+        ));
+    }
+    terminal::note(format_args!("{summary}, written to {destination}"));
 }

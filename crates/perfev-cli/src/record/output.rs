@@ -1,185 +1,104 @@
-//! Where a recording goes, and what becomes of the one that was there.
+//! The flags that say where a recording goes.
 
-use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
-use perfev_data::{Metadata, Writer, WriterOptions};
+use anyhow::Result;
+use perfev_recorder::Output;
 
-use crate::{exit, terminal};
+use super::options::{self, Switch};
+use crate::exit;
 
-/// Until [`commit`](Self::commit), dropping it puts everything back as it was, so that a mistyped
-/// command costs no recording.
-#[derive(Debug)]
-pub struct Destination {
-    path: PathBuf,
-    /// Standard output, a named pipe or a device.
-    stream: Option<File>,
-    undo: Option<Undo>,
-    /// The file that was `.old`. Freeing a large one takes long enough for the rings to overflow,
-    /// so it stays open until the recording has ended.
-    replaced: Option<File>,
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// The file to write, or - for standard output; an existing file is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+
+    /// Compress with zstd, at level 1 unless given as -z=LEVEL (up to 22)
+    #[arg(short = 'z', long, value_name = "LEVEL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "1", value_parser = clap::value_parser!(u8).range(1..=22))]
+    compression_level: Option<u8>,
+
+    /// Complete the file as FILE.TIME and begin another: on SIGUSR2, and with =SIZE or =TIME also
+    /// at a size such as 100M or after a time such as 30s, 5m or 1h
+    #[arg(long, value_name = "WHEN", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "signal", value_parser = options::switch)]
+    switch_output: Option<Switch>,
+
+    /// Keep only the latest N of those files
+    #[arg(long, value_name = "N", requires = "switch_output")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    switch_max_files: Option<u32>,
 }
 
-#[derive(Debug)]
-struct Undo {
-    created: PathBuf,
-    set_aside: Option<PathBuf>,
+/// SIGUSR2, where it asks for a new file.
+#[derive(Debug, Default)]
+pub struct RotationSignal(Arc<AtomicBool>);
+
+impl RotationSignal {
+    /// Whether it has come since the last call.
+    pub fn has_come(&self) -> bool {
+        self.0.swap(false, Ordering::Relaxed)
+    }
 }
 
-impl Destination {
+impl OutputArgs {
     /// Call this before forking the command, which must not write into a stream of records, and
     /// while Ctrl-C still ends the wait for a named pipe's reader.
-    pub fn claim(path: &Path) -> Result<Self> {
+    pub fn claim(&self) -> Result<Output<'static>> {
+        let path = &self.output;
         let is_standard_output = path == Path::new("-") || path == Path::new("/dev/stdout");
-        if is_standard_output && io::stdout().is_terminal() {
-            return Err(exit::usage(
-                "standard output is a terminal; pipe it somewhere, or use -o FILE",
-            ));
-        }
-        let stream = if is_standard_output {
-            Some(os::take_standard_output()?)
-        } else if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-            let opened = File::options().write(true).open(path);
-            Some(opened.with_context(|| format!("cannot write to {}", path.display()))?)
-        } else {
-            None
+        let mut output = match self.switch_output {
+            Some(_) if is_standard_output => {
+                return Err(exit::usage("--switch-output needs files; use -o FILE"));
+            }
+            Some(Switch::OnSignal) => Output::series(path),
+            Some(Switch::AtBytes(bytes)) => Output::series(path).rotate_at_bytes(bytes),
+            Some(Switch::Every(interval)) => Output::series(path).rotate_every(interval),
+            None if !is_standard_output => Output::file(path)?,
+            None if io::stdout().is_terminal() => {
+                return Err(exit::usage(
+                    "standard output is a terminal; pipe it somewhere, or use -o FILE",
+                ));
+            }
+            None => Output::stream(os::take_standard_output()?).named("standard output"),
         };
-        Ok(Self {
-            path: path.to_owned(),
-            stream,
-            undo: None,
-            replaced: None,
-        })
-    }
-
-    pub fn name(&self) -> String {
-        if self.path == Path::new("-") {
-            "standard output".to_owned()
-        } else {
-            self.path.display().to_string()
+        if let Some(files) = self.switch_max_files {
+            output = output.keep(files as usize);
         }
-    }
-
-    /// Writes the metadata: in file mode to a regular file, and in pipe mode to anything else.
-    pub fn begin(
-        &mut self,
-        metadata: Metadata,
-        compression: Option<u8>,
-    ) -> io::Result<Writer<File>> {
-        os::survive_file_size_limit()?;
-        let mut options = WriterOptions::new();
-        if let Some(level) = compression {
-            options.compression(level);
+        if let Some(level) = self.compression_level {
+            output = output.compression(level);
         }
-        let writer = match self.stream.take() {
-            Some(stream) => options.pipe(stream, metadata),
-            None => options.file(self.create()?, metadata),
-        };
-        Ok(writer?)
+        Ok(output)
     }
 
-    fn create(&mut self) -> io::Result<File> {
-        let Some(existing) = fs::metadata(&self.path).ok().filter(fs::Metadata::is_file) else {
-            let file = os::create_private(&self.path)?;
-            self.undo = Some(Undo {
-                created: self.path.clone(),
-                set_aside: None,
-            });
-            return Ok(file);
-        };
-        // An empty file is a placeholder, as from mktemp, and not worth the place of the old one.
-        if existing.len() == 0
-            && let Some(file) = os::reopen_private(&self.path)
-        {
-            return Ok(file);
-        }
-        // A link stays a link: what it points to is replaced.
-        let created = fs::canonicalize(&self.path)?;
-        let set_aside = with_suffix(&created, &format!(".old.{}", std::process::id()));
-        fs::rename(&created, &set_aside)?;
-        let file = os::create_private(&created);
-        self.undo = Some(Undo {
-            created,
-            set_aside: Some(set_aside),
-        });
-        file
+    /// Where the last line says that the records are.
+    pub fn destination(&self, output: &Output<'_>) -> String {
+        output.name() + self.switch_output.map_or("", |_| ".*")
     }
 
-    /// Recording has begun: the previous file becomes the old one.
-    pub fn commit(&mut self) {
-        let Some(Undo {
-            created,
-            set_aside: Some(set_aside),
-        }) = self.undo.take()
-        else {
-            return;
-        };
-        let old = with_suffix(&created, ".old");
-        self.replaced = old.is_file().then(|| File::open(&old).ok()).flatten();
-        if let Err(cause) = fs::rename(&set_aside, old) {
-            terminal::warning(format_args!(
-                "the previous recording stays in {}: {cause}",
-                set_aside.display()
-            ));
-        }
+    /// Call this after forking the command, so that it inherits the dispositions that we did.
+    pub fn catch_signals(&self) -> io::Result<RotationSignal> {
+        let signal = RotationSignal::default();
+        os::catch_signals(self.switch_output.map(|_| Arc::clone(&signal.0)))?;
+        Ok(signal)
     }
-}
-
-impl Drop for Destination {
-    fn drop(&mut self) {
-        // An error is on its way to the user already.
-        _ = match self.undo.take() {
-            Some(Undo {
-                created,
-                set_aside: Some(set_aside),
-            }) => fs::rename(set_aside, created),
-            Some(Undo {
-                created,
-                set_aside: None,
-            }) => fs::remove_file(created),
-            None => Ok(()),
-        };
-    }
-}
-
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
 }
 
 #[cfg(unix)]
 mod os {
-    use std::fs::{File, Permissions};
+    use std::fs::File;
     use std::io;
     use std::os::fd::AsFd;
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
-    use std::path::Path;
     use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
 
-    /// Samples hold pieces of the stack, and whatever secrets lay there.
-    const OWNER_ONLY: u32 = 0o600;
-
-    pub fn create_private(path: &Path) -> io::Result<File> {
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(OWNER_ONLY)
-            .open(path)
-    }
-
-    /// Opens an existing file, if it is ours.
-    pub fn reopen_private(path: &Path) -> Option<File> {
-        let file = File::options().write(true).open(path).ok()?;
-        let is_ours = file.metadata().ok()?.uid() == rustix::process::geteuid().as_raw();
-        (is_ours
-            && file
-                .set_permissions(Permissions::from_mode(OWNER_ONLY))
-                .is_ok())
-        .then_some(file)
-    }
+    use signal_hook::consts::{SIGUSR2, SIGXFSZ};
+    use signal_hook::flag::register;
 
     /// Leaves standard error in its place, for the command to inherit.
     pub fn take_standard_output() -> io::Result<File> {
@@ -188,9 +107,10 @@ mod os {
         Ok(taken.into())
     }
 
-    /// Turns the signal for `ulimit -f` into an error that can be explained.
-    pub fn survive_file_size_limit() -> io::Result<()> {
-        signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).map(drop)
+    pub fn catch_signals(rotation: Option<Arc<AtomicBool>>) -> io::Result<()> {
+        // This turns the signal for `ulimit -f` into an error that can be explained.
+        register(SIGXFSZ, Arc::default())?;
+        rotation.map_or(Ok(()), |flag| register(SIGUSR2, flag).map(drop))
     }
 }
 
@@ -198,22 +118,15 @@ mod os {
 #[cfg(not(unix))]
 mod os {
     use std::fs::File;
-    use std::io::{self, ErrorKind::Unsupported};
-    use std::path::Path;
-
-    pub fn create_private(_: &Path) -> io::Result<File> {
-        Err(Unsupported.into())
-    }
-
-    pub fn reopen_private(_: &Path) -> Option<File> {
-        None
-    }
+    use std::io;
+    use std::sync::Arc;
+    use std::sync::atomic::AtomicBool;
 
     pub fn take_standard_output() -> io::Result<File> {
-        Err(Unsupported.into())
+        Err(io::ErrorKind::Unsupported.into())
     }
 
-    pub fn survive_file_size_limit() -> io::Result<()> {
+    pub fn catch_signals(_: Option<Arc<AtomicBool>>) -> io::Result<()> {
         Ok(())
     }
 }

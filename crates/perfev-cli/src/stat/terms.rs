@@ -6,14 +6,14 @@ use perfev::record::EventType;
 use perfev::{Builder, SampleFlag};
 
 use crate::exit;
-use crate::workload::{TargetArgs, chosen_inherit};
+use crate::workload::TargetArgs;
 
 /// Completes the events for the target, and refuses what the kernel would take and then ignore.
 pub fn settle(events: &mut EventList, target: &TargetArgs) -> Result<()> {
     let mut choices = Vec::new();
     for group in events.groups() {
         let builders = group.entries().iter().filter_map(Entry::builder);
-        let mut chosen = builders.filter_map(chosen_inherit);
+        let mut chosen = builders.filter_map(perfev::Builder::chosen_inherit);
         // The kernel inherits a group whole, so one member's term speaks for all.
         let choice = chosen.next();
         if chosen.any(|other| Some(other) != choice) {
@@ -43,7 +43,7 @@ fn ignored_by_kernel(builder: &Builder, target: &TargetArgs) -> Option<&'static 
         EventType::SOFTWARE | EventType::TRACEPOINT | EventType::BREAKPOINT
     );
     Some(
-        if target.is_cpu_wide() && chosen_inherit(builder) == Some(false) {
+        if target.is_cpu_wide() && builder.chosen_inherit() == Some(false) {
             "`no-inherit` is for tasks, and CPUs and cgroups count all of theirs; drop the term"
         } else if is_counted_by_kernel && attr.exclude_host() {
             "only a hardware PMU tells guests from the host, so this would count the host; drop `G`"

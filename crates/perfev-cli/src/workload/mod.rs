@@ -56,13 +56,6 @@ pub struct TargetArgs {
     pub command: Vec<OsString>,
 }
 
-/// Whether the event's own term, `inherit` or `no-inherit`, has decided that, and how.
-pub fn chosen_inherit(builder: &Builder) -> Option<bool> {
-    let inherit = builder.attr().inherit();
-    // Only then does repeating the choice change nothing.
-    (builder.clone().inherit(inherit) == builder).then_some(inherit)
-}
-
 impl TargetArgs {
     pub fn pids(&self) -> Vec<u32> {
         Ids::all(&self.pids).collect()
@@ -84,11 +77,6 @@ impl TargetArgs {
     /// Whether events watch CPUs, rather than follow tasks.
     pub fn is_cpu_wide(&self) -> bool {
         !self.is_attached() && (self.all_cpus || self.cpus.is_some() || !self.cgroups.is_empty())
-    }
-
-    /// Makes an event follow the target's later threads and children, or not. Its own term wins.
-    pub fn set_inherit(&self, builder: &mut Builder) {
-        builder.inherit(chosen_inherit(builder).unwrap_or(!self.no_inherit));
     }
 
     fn check(&self) -> Result<()> {
@@ -197,11 +185,6 @@ impl Workload<'_> {
         if self.unstarted.is_some() {
             builder.enable_on_exec(true);
         }
-    }
-
-    /// Whether events must be enabled before [`start`](Self::start). On a command they must not.
-    pub fn needs_enable(&self) -> bool {
-        self.args.is_attached() || self.args.is_cpu_wide()
     }
 
     /// Lets the command run.

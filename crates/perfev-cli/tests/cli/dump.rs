@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::recordings::{Scratch, number};
 use crate::support::{Outcome, closed_pipe, perfev, run, succeed};
 
-const HOSTILE: &str = "a\"\n\x1b[2J";
+const HOSTILE: &str = "a\"\n\x1b[2J\u{202e}";
 
 /// A name and three tracepoint samples, with control characters wherever text can be.
 fn made_up() -> Scratch {
@@ -118,7 +118,7 @@ fn text_from_the_recording_stays_text() {
     for (arguments, lines) in [("dump", 4), ("dump --stats", 7), ("dump --header", 7)] {
         let text = succeed(&mut scratch.perfev(arguments)).stdout;
         assert!(
-            !text.contains('\x1b') && text.lines().count() == lines,
+            !text.contains(['\x1b', '\u{202e}']) && text.lines().count() == lines,
             "{arguments}: {text}"
         );
     }

@@ -1,39 +1,6 @@
-use perfev_record::{AttrView, Endian, Layout};
+use perfev_record::{AttrView, Endian, EventType, Layout};
 
 use crate::{Error, ErrorKind, Result, limits};
-
-const HARDWARE: u32 = 0;
-const SOFTWARE: u32 = 1;
-const TRACEPOINT: u32 = 2;
-const RAW: u32 = 4;
-
-const HARDWARE_NAMES: [&str; 10] = [
-    "cycles",
-    "instructions",
-    "cache-references",
-    "cache-misses",
-    "branches",
-    "branch-misses",
-    "bus-cycles",
-    "stalled-cycles-frontend",
-    "stalled-cycles-backend",
-    "ref-cycles",
-];
-
-const SOFTWARE_NAMES: [&str; 12] = [
-    "cpu-clock",
-    "task-clock",
-    "page-faults",
-    "context-switches",
-    "cpu-migrations",
-    "minor-faults",
-    "major-faults",
-    "alignment-faults",
-    "emulation-faults",
-    "dummy",
-    "bpf-output",
-    "cgroup-switches",
-];
 
 /// One event of a recording: its name, its settings and the ids that its records carry.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -115,7 +82,7 @@ impl Event {
 
     pub(crate) fn tracepoint_id(&self) -> Option<u64> {
         let attr = self.attr();
-        (attr.event_type() == TRACEPOINT).then(|| attr.config())
+        (EventType(attr.event_type()) == EventType::TRACEPOINT).then(|| attr.config())
     }
 
     pub(crate) fn is_named(&self) -> bool {
@@ -136,15 +103,9 @@ impl Event {
 }
 
 fn generic_name(event_type: u32, config: u64) -> String {
-    let listed = |names: &[&'static str]| names.get(usize::try_from(config).ok()?).copied();
-    let name = match event_type {
-        HARDWARE => listed(&HARDWARE_NAMES),
-        SOFTWARE => listed(&SOFTWARE_NAMES),
-        RAW => return format!("r{config:x}"),
-        _ => None,
-    };
-    name.map_or_else(
-        || format!("type{event_type}/config={config:#x}/"),
-        str::to_owned,
-    )
+    match EventType(event_type).event_name(config) {
+        Some(name) => name.to_owned(),
+        None if EventType(event_type) == EventType::RAW => format!("r{config:x}"),
+        None => format!("type{event_type}/config={config:#x}/"),
+    }
 }

@@ -197,6 +197,31 @@ impl Metadata {
         )))
     }
 
+    /// Gives a format to each tracepoint event that has none.
+    pub(crate) fn complete_tracepoints(&mut self) -> Result<()> {
+        // A format that we do not understand is still there for perf.
+        let stored = self.feature(Feature::TRACING_DATA).unwrap_or_default();
+        let is_stored = |id: u64| {
+            let line = format!("\nID: {id}\n");
+            stored
+                .windows(line.len())
+                .any(|bytes| bytes == line.as_bytes())
+        };
+        let mut added = Vec::new();
+        for event in &self.events {
+            let id = event.tracepoint_id();
+            if let Some(id) = id.filter(|&id| !self.tracepoints.contains_key(&id) && !is_stored(id))
+            {
+                added.push(Tracepoint::without_fields(event.name(), id)?);
+            }
+        }
+        if !added.is_empty() {
+            added.extend(self.tracepoints().cloned());
+            self.set_tracepoints(added);
+        }
+        Ok(())
+    }
+
     /// Checks that a feature decodes, and keeps what is looked up for each record.
     fn digest(&mut self, feature: Feature) -> Option<()> {
         match feature {

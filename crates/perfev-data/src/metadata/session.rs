@@ -160,6 +160,19 @@ impl Metadata {
         })
     }
 
+    /// Sets [`clock`](Self::clock): its id, one reading of it, and the wall time at that reading.
+    pub fn set_clock(&mut self, id: i32, time: u64, wall_time: Duration) {
+        let (version, resolution) = (1, 1);
+        let wall_time = u64::try_from(wall_time.as_nanos()).unwrap_or(u64::MAX);
+        let mut out = Output::new(self.endian);
+        out.u32(version)
+            .u32(id.cast_unsigned())
+            .u64(wall_time)
+            .u64(time);
+        self.store(Feature::CLOCK_DATA, out.finish());
+        self.store(Feature::CLOCKID, out.u64(resolution).finish());
+    }
+
     /// How records were compressed.
     #[must_use]
     pub fn compression(&self) -> Option<Compression> {

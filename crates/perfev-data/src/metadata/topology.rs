@@ -214,4 +214,14 @@ impl Metadata {
             })
         })
     }
+
+    /// Sets [`pmu_mappings`](Self::pmu_mappings), from each PMU's event type and name.
+    pub fn set_pmu_mappings(&mut self, pmus: &[(u32, impl AsRef<str>)]) {
+        let mut out = Output::new(self.endian);
+        out.count(pmus.len());
+        for (event_type, name) in pmus {
+            out.u32(*event_type).string(name.as_ref());
+        }
+        self.store(Feature::PMU_MAPPINGS, out.finish());
+    }
 }

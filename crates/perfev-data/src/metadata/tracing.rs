@@ -38,6 +38,28 @@ impl Tracepoint {
         })
     }
 
+    /// One whose own fields are not known, named after its event.
+    pub(super) fn without_fields(event_name: &str, id: u64) -> Result<Self> {
+        let is_word = |word: &&str| {
+            word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        };
+        let mut words = event_name.split([':', '/']).take_while(is_word);
+        let (system, name) = words
+            .next()
+            .zip(words.next())
+            .unwrap_or(("unknown", "unknown"));
+        let text = format!(
+            "name: {name}\nID: {id}\nformat:\n\
+             \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\
+             \tfield:unsigned char common_flags;\toffset:2;\tsize:1;\tsigned:0;\n\
+             \tfield:unsigned char common_preempt_count;\toffset:3;\tsize:1;\tsigned:0;\n\
+             \tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n\n\
+             print fmt: \"\"\n"
+        );
+        Self::new(system, text)
+    }
+
     /// Its system, such as `sched`.
     #[must_use]
     pub fn system(&self) -> &str {

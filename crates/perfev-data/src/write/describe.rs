@@ -12,10 +12,6 @@ use crate::{Error, Event, Feature, Metadata, Mode, Result, header, kind, limits}
 /// Newer ones go by the stored size.
 const PIPE_ATTR_BYTES: u32 = 128;
 
-/// perf 6.1's number for the empty feature that ends a pipe's features. perf 7 takes any that is
-/// above those before it.
-const LAST_FEATURE: u64 = 32;
-
 const ZSTD: u32 = 1;
 
 pub(super) type Features = BTreeMap<Feature, Vec<u8>>;
@@ -199,9 +195,8 @@ pub(super) fn pipe_prologue(metadata: &Metadata, level: Option<u8>) -> Result<Ve
             )));
         }
     }
-    let above_all = features.keys().map(|feature| u64::from(feature.0) + 1);
-    let last = above_all.fold(LAST_FEATURE, u64::max);
-    out.u32(kind::FEATURE.0).u16(0).u16(16).u64(last);
+    // perf ends its features with an empty one, numbered after the last that it knows. It reads on
+    // without that mark, and no number suits every perf: 6.1 takes only 32, which 7.3 tries to parse.
 
     if !tracing_data.is_empty() {
         out.u32(kind::TRACING_DATA.0).u16(0).u16(16);

@@ -73,8 +73,9 @@ impl WriterOptions {
         Ok(writer)
     }
 
-    fn writer<W: Write>(&self, sink: W, metadata: Metadata) -> Result<Writer<W>> {
+    fn writer<W: Write>(&self, sink: W, mut metadata: Metadata) -> Result<Writer<W>> {
         describe::check(&metadata)?;
+        metadata.complete_tracepoints()?;
         Ok(Writer {
             sink,
             metadata,
@@ -99,6 +100,9 @@ impl WriterOptions {
 /// So it does any recording, in either mode, whose writer is dropped without
 /// [`finish`](Self::finish). Records are written out when 256 KiB have gathered, on
 /// [`flush`](Self::flush), and on drop.
+///
+/// perf refuses a tracepoint without its format, so one that the metadata lacks is written with only
+/// the fields that all tracepoints have. Its samples keep their raw data.
 ///
 /// ```
 /// use std::io::Cursor;

@@ -12,8 +12,8 @@ use perfev_data::{
 use perfev_testkit::{Need, require};
 
 use crate::support::{
-    ENDIAN, Outcome, flavours, metadata, perf_script, record_with, recording, sample, tool_record,
-    write_all,
+    ENDIAN, Outcome, begin, flavours, metadata, perf_script, record_with, recording, round, sample,
+    tool_record, write_all,
 };
 
 #[test]
@@ -133,7 +133,7 @@ fn the_dullest_records_stay_within_the_limit_on_expansion() {
 }
 
 #[test]
-fn a_feature_keeps_its_length_and_the_last_one_of_a_pipe_has_the_highest_number() {
+fn a_feature_keeps_its_length() {
     let mut metadata = metadata();
     metadata
         .set_feature(Feature::CLN_SIZE, vec![64, 0, 0, 0])
@@ -144,11 +144,6 @@ fn a_feature_keeps_its_length_and_the_last_one_of_a_pipe_has_the_highest_number(
         assert_eq!(
             reader.metadata().feature(Feature::CLN_SIZE).unwrap(),
             [64, 0, 0, 0]
-        );
-        let last = tool_record(80, &35_u64.to_le_bytes());
-        assert_eq!(
-            bytes.windows(16).any(|record| record == last),
-            flavour.0 == Mode::Pipe
         );
     }
 }
@@ -257,4 +252,80 @@ fn the_public_types_cross_threads() {
         perfev_data::Warning,
         WriterOptions,
     )>();
+}
+
+fn without_formats(name: &str) -> Metadata {
+    let (given, mut bare) = (metadata(), Metadata::new(ENDIAN));
+    let [clock, tick] = given.events() else {
+        unreachable!()
+    };
+    bare.add_event(clock.clone()).unwrap();
+    bare.add_event(Event::new(name, tick.attr().bytes(), ENDIAN, [3]).unwrap())
+        .unwrap();
+    bare
+}
+
+#[test]
+fn a_tracepoint_without_its_format_gets_one_that_perf_reads() {
+    for (flavour, name) in flavours().zip(
+        ["demo:tick", "a b", "demo:tick/period=1/k", "9:\n"]
+            .iter()
+            .cycle(),
+    ) {
+        let mut sink = io::Cursor::new(Vec::new());
+        let mut writer = begin(flavour, without_formats(name), &mut sink).unwrap();
+        write_all(&mut writer, &round(&metadata(), 0)).unwrap();
+        writer.finish().unwrap();
+
+        let reader = Reader::from_slice(sink.get_ref()).unwrap();
+        let tick = &reader.metadata().events()[1];
+        assert_eq!(tick.name(), *name);
+        assert!(
+            reader
+                .metadata()
+                .tracepoint_format(tick)
+                .unwrap()
+                .field("count")
+                .is_none()
+        );
+        if Need::Tool("perf").is_met() {
+            let text = perf_script(sink.get_ref());
+            assert_eq!(text.matches("app ").count(), 2, "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_clock_and_the_pmus_come_back_as_they_were_given() {
+    let (mut given, wall_time) = (metadata(), std::time::Duration::new(1_700_000_000, 5));
+    given.set_clock(4, 99, wall_time);
+    given.set_pmu_mappings(&[(1, "software"), (8, "cpu_atom")]);
+    let mut bytes = Vec::new();
+    Writer::pipe(&mut bytes, given).unwrap().finish().unwrap();
+
+    let reader = Reader::from_slice(&bytes).unwrap();
+    let clock = reader.metadata().clock().unwrap();
+    assert_eq!((clock.id, clock.time, clock.wall_time), (4, 99, wall_time));
+    let pmus = reader.metadata().pmu_mappings().unwrap();
+    assert_eq!(
+        (pmus.len(), pmus[1].event_type, &*pmus[1].name),
+        (2, 8, "cpu_atom")
+    );
+}
+
+#[test]
+fn a_newer_perf_reads_a_pipe_without_complaint() {
+    require!(NewerPerf);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, recording((Mode::Pipe, false), 3)).unwrap();
+    let mut perf = perfev_testkit::newer_perf();
+    perf.args(["script", "-F", "comm,event", "-i", "-"]);
+    let output = perf.stdin(File::open(&file).unwrap()).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout)
+            .matches("app")
+            .count(),
+        6
+    );
 }

@@ -86,6 +86,12 @@ impl Builder {
         &self.attr
     }
 
+    /// Whether it was told to [inherit](Self::inherit) or not to. Otherwise its target decides.
+    #[must_use]
+    pub fn chosen_inherit(&self) -> Option<bool> {
+        (self.inherit_chosen || self.attr.inherit()).then(|| self.attr.inherit())
+    }
+
     /// Every field of the kernel's attr, for what has no setter here.
     pub fn attr_mut(&mut self) -> &mut Attr {
         &mut self.attr

@@ -1,5 +1,9 @@
 //! Reading the trace that hardware writes beside each ring.
 
+use std::mem;
+
+use perfev_core::Reach;
+
 use super::Sampler;
 use super::builder::AuxMode;
 use crate::{Error, Result};
@@ -54,13 +58,22 @@ impl Sampler {
     /// frees it. Call it after reading the records: those announce the trace, and a
     /// [wait](Self::wait) ends once they are read.
     ///
+    /// The kernel disables a tracer whose area is full. This enables it again, and
+    /// [counts the gap](Self::aux_gaps).
+    ///
     /// # Errors
     ///
-    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) without [`aux_bytes`](super::SamplerBuilder::aux_bytes).
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) without [`aux_bytes`](super::SamplerBuilder::aux_bytes);
+    /// or if the kernel refuses to enable the tracer.
     pub fn read_aux(&mut self, mut read: impl FnMut(AuxData<'_>)) -> Result<()> {
         self.check_aux(AuxMode::Forward, "aux_bytes")?;
+        let (mut drained, mut full) = (Vec::new(), 0);
         for (ring, &cpu) in self.rings.iter_mut().zip(&self.ring_cpus) {
             ring.read_aux(|mut position, parts| {
+                let len = parts[0].len() + parts[1].len();
+                drained.extend((len > 0).then_some(cpu));
+                // The kernel leaves one byte free, and writes no record if it finds no more.
+                full += u64::from(len + 1 >= self.aux_bytes);
                 for bytes in parts.into_iter().filter(|bytes| !bytes.is_empty()) {
                     read(AuxData {
                         cpu,
@@ -71,7 +84,25 @@ impl Sampler {
                 }
             });
         }
-        Ok(())
+        let truncated = mem::take(&mut self.tally.truncated);
+        self.tally.gaps += truncated.max(full);
+        if !self.is_enabled || (drained.is_empty() && truncated == 0) {
+            return Ok(());
+        }
+        // The record that tells of a stop can itself be lost, and a running tracer ignores this.
+        let tracer = &self.sources.events[0].counter;
+        let mut descriptors = tracer.descriptors();
+        descriptors.retain(|each| truncated > 0 || drained.contains(&each.cpu()));
+        let outcome = descriptors
+            .iter()
+            .try_for_each(|each| each.descriptor.enable(Reach::Event));
+        outcome.map_err(|error| tracer.describe(Error::io("enable it after a full area", &error)))
+    }
+
+    /// How often the trace has a gap because an AUX area was full.
+    #[must_use]
+    pub fn aux_gaps(&self) -> u64 {
+        self.tally.gaps + self.tally.truncated
     }
 
     /// Passes a copy of each ring's latest trace to `read`. The events are disabled meanwhile.
@@ -97,6 +128,7 @@ impl Sampler {
     }
 
     fn check_aux(&self, mode: AuxMode, option: &str) -> Result<()> {
+        self.sources.check_process()?;
         match self.aux == Some(mode) {
             true => Ok(()),
             false => Err(Error::invalid(

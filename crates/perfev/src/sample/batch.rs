@@ -3,7 +3,7 @@
 use std::iter::FusedIterator;
 
 use perfev_core::FramingError;
-use perfev_record::{Endian, Layouts, RawRecord, Record, RecordKind};
+use perfev_record::{AuxFlag, Endian, Layouts, ParseError, RawRecord, Record, RecordKind};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -14,7 +14,18 @@ pub(super) struct Backlog {
     pub(super) read: usize,
 }
 
+/// Too short for a record, so that reading notices it where it checks anyway.
+const FORKED: &[u8] = b"forked";
+
 impl Backlog {
+    #[cold]
+    pub(super) fn of_forked_child() -> Self {
+        Self {
+            bytes: FORKED.to_vec(),
+            read: 0,
+        }
+    }
+
     pub(super) fn unread(&self) -> &[u8] {
         &self.bytes[self.read..]
     }
@@ -27,6 +38,10 @@ pub(super) struct Tally {
     /// Samples that a PMU's driver discarded, which the kernel's own count of losses leaves out.
     pub(super) discarded: u64,
     pub(super) throttled: u64,
+    /// Traces that were cut short since the AUX areas were last drained.
+    pub(super) truncated: u64,
+    /// The gaps in the trace before that.
+    pub(super) gaps: u64,
 }
 
 impl Tally {
@@ -53,6 +68,10 @@ impl Tally {
             && let Ok((_, Record::LostSamples(lost))) = layouts.parse(raw)
         {
             self.discarded = self.discarded.saturating_add(lost.count());
+        } else if raw.kind() == RecordKind::AUX
+            && let Ok((_, Record::Aux(aux))) = layouts.parse(raw)
+        {
+            self.truncated += u64::from(aux.flags().contains(AuxFlag::TRUNCATED));
         }
     }
 }
@@ -145,6 +164,14 @@ fn first_record(bytes: &[u8]) -> &[u8] {
 }
 
 #[cold]
+fn no_record(bytes: &[u8], error: ParseError) -> Error {
+    match bytes {
+        FORKED => super::sources::forked(),
+        _ => error.into(),
+    }
+}
+
+#[cold]
 fn damaged(error: FramingError) -> Error {
     Error::new(ErrorKind::Malformed, error.to_string())
 }
@@ -166,7 +193,7 @@ impl<'b> Iterator for RawRecords<'b> {
                 self.tally.note(raw, self.layouts);
                 Ok(raw)
             }
-            Err(error) => Err(error.into()),
+            Err(error) => Err(no_record(bytes, error)),
         })
     }
 }

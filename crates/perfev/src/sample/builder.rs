@@ -56,6 +56,7 @@ pub struct SamplerBuilder {
     ring_bytes: usize,
     pub(super) aux: Option<(usize, AuxMode)>,
     describe_existing: bool,
+    start_at_exec: bool,
     pub(super) merge_delay: Duration,
     /// Asks the kernel, except in the test of kernels before Linux 6.0.
     pub(super) lacks_lost_count: fn(&Host) -> bool,
@@ -70,6 +71,7 @@ impl Default for SamplerBuilder {
             ring_bytes: 512 << 10,
             aux: None,
             describe_existing: true,
+            start_at_exec: true,
             merge_delay: Duration::from_millis(100),
             lacks_lost_count: |host| host.lacks(Support::LostCount),
         }
@@ -123,6 +125,13 @@ impl SamplerBuilder {
     /// process, since any may join it. On by default.
     pub fn describe_existing(&mut self, on: bool) -> &mut Self {
         self.describe_existing = on;
+        self
+    }
+
+    /// Whether the events of a [`HeldCommand`](crate::HeldCommand) start at its `exec`, as they do
+    /// by default. Otherwise they wait for [`enable`](Sampler::enable) after its release.
+    pub fn start_at_exec(&mut self, on: bool) -> &mut Self {
+        self.start_at_exec = on;
         self
     }
 
@@ -247,6 +256,9 @@ impl SamplerBuilder {
             }
             // Any leader may be the one that maps a ring.
             let leader = &mut group[0].attr;
+            if target.awaits_exec() {
+                leader.set_enable_on_exec(self.start_at_exec);
+            }
             if let Some(bytes) = watermark.filter(|_| !counts_wakeups(leader)) {
                 leader.set_watermark(true).set_wakeup_events(bytes);
             }

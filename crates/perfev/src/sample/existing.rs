@@ -1,16 +1,24 @@
 //! Records for the threads and mappings that were there before sampling began, from procfs.
 
 use std::collections::BTreeMap;
-use std::{io, process, str};
+use std::{io, process};
 
 use perfev_core::Attr;
 use perfev_record::encode::{Encoder, Mapping};
-use perfev_record::{Inode, Layout, Layouts};
+use perfev_record::{Layout, Layouts, MapsLine};
 
 use super::SampledEvent;
 use crate::Target;
 use crate::host::{Host, tasks};
 use crate::target::Tasks;
+
+#[derive(Clone, Copy)]
+pub(super) enum Whom<'a> {
+    /// The target with the descendants that it may watch, and these processes.
+    TargetAnd(&'a [u32]),
+    /// Only those descendants.
+    Children,
+}
 
 /// The first event that asks for a kind of record, which that kind is then written for.
 #[derive(Clone, Copy)]
@@ -43,6 +51,7 @@ pub(super) fn describe(
     host: &Host,
     events: &[SampledEvent],
     layouts: &Layouts,
+    whom: Whom<'_>,
     out: &mut Vec<u8>,
 ) -> io::Result<()> {
     let author = |asks: fn(&Attr) -> bool| {
@@ -66,7 +75,7 @@ pub(super) fn describe(
         let cause = "/proc is missing, or of another PID namespace";
         return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
     }
-    for (pid, tids) in threads_by_process(target, host, &events[0])? {
+    for (pid, tids) in threads_by_process(target, host, events, whom)? {
         let parent = available(host.status_number(pid, "PPid"))?;
         for &tid in &tids {
             let name = available(host.read_bytes(format!("proc/{pid}/task/{tid}/comm")))?;
@@ -96,37 +105,48 @@ fn available<T: Default>(result: io::Result<T>) -> io::Result<T> {
     }
 }
 
+/// Each process to describe, with its threads.
 fn threads_by_process(
     target: &Target,
     host: &Host,
-    event: &SampledEvent,
+    events: &[SampledEvent],
+    whom: Whom<'_>,
 ) -> io::Result<BTreeMap<u32, Vec<u32>>> {
     let process_of = |tid| available(host.status_number(tid, "Tgid").map(Some));
-    let pids = match &target.tasks {
+    let mut inheriting = events.iter().filter(|event| event.attr.inherit());
+    let has_copies = inheriting.clone().next().is_some();
+    let has_children = target.children || inheriting.any(|event| !event.attr.inherit_thread());
+    let mut processes = BTreeMap::<_, Vec<_>>::new();
+    let roots = match &target.tasks {
         // Until its release it is a copy of us, and once it is reaped its id may be another's.
         Tasks::Command { pid, .. } => {
             let is_ours = available(host.status_number(*pid, "PPid"))? == process::id();
-            match is_ours && !target.awaits_exec() {
-                true => host.with_descendants(&[*pid])?,
-                false => Vec::new(),
-            }
+            Vec::from_iter((is_ours && !target.awaits_exec()).then_some(*pid))
         }
-        Tasks::Processes(pids) if target.children => host.with_descendants(pids)?,
         Tasks::Processes(pids) => pids.clone(),
         Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_) => {
             host.all_processes()?
         }
         Tasks::ThisThread | Tasks::Threads(_) => {
-            let mut processes = BTreeMap::<_, Vec<_>>::new();
-            for tid in event.threads() {
-                process_of(tid)?
-                    .into_iter()
-                    .for_each(|pid| processes.entry(pid).or_default().push(tid));
+            for tid in events[0].threads() {
+                let pid = process_of(tid)?.into_iter();
+                pid.for_each(|pid| processes.entry(pid).or_default().push(tid));
             }
-            return Ok(processes);
+            // Nothing shows which of the other threads have inherited the events.
+            Vec::from_iter(processes.keys().copied().filter(|_| has_copies))
         }
     };
-    let mut processes = BTreeMap::new();
+    let mut pids = match has_children && !target.is_cpu_wide() {
+        true => host.with_descendants(&roots)?,
+        false => roots.clone(),
+    };
+    match whom {
+        Whom::TargetAnd(others) => pids.extend(others),
+        Whom::Children => {
+            processes.clear();
+            pids.retain(|pid| !roots.contains(pid));
+        }
+    }
     for pid in pids {
         if let Some(pid) = process_of(pid)? {
             processes.insert(pid, available(host.threads(pid))?);
@@ -151,11 +171,10 @@ fn describe_mappings(
             break;
         }
     }
-    for line in maps.split(|&byte| byte == b'\n').map(with_line_breaks) {
-        let Some((mapping, is_code)) = parse_mapping(&line) else {
-            continue;
-        };
-        if let Some(author) = if is_code { code } else { data } {
+    for line in MapsLine::all(&maps) {
+        if let Some(author) = if line.is_executable() { code } else { data } {
+            let path = line.path();
+            let mapping = mapping(&line, &path);
             let is_long = author.event.attr().mmap2();
             author.write(out, pid, pid, |encoder| {
                 if is_long {
@@ -169,58 +188,30 @@ fn describe_mappings(
     Ok(())
 }
 
-/// procfs writes a line break in a file's name as `\012`.
-fn with_line_breaks(mut escaped: &[u8]) -> Vec<u8> {
-    let mut line = Vec::with_capacity(escaped.len());
-    loop {
-        let (byte, rest) = match escaped {
-            [b'\\', b'0', b'1', b'2', rest @ ..] => (b'\n', rest),
-            [byte, rest @ ..] => (*byte, rest),
-            [] => return line,
-        };
-        line.push(byte);
-        escaped = rest;
-    }
-}
-
-/// A line such as `7f00-7f80 r-xp 1000 fe:01 42    /usr/lib/libc.so.6`, and whether it is code.
-fn parse_mapping(line: &[u8]) -> Option<(Mapping<'_>, bool)> {
+/// The mapping as the kernel would report it.
+fn mapping<'a>(line: &MapsLine<'_>, path: &'a [u8]) -> Mapping<'a> {
     // Linux's numbers, which are the same on all of its architectures.
-    const PROTECTION: [(char, u32); 3] = [('r', 1), ('w', 2), ('x', 4)];
     const SHARED: u32 = 1;
     const PRIVATE: u32 = 2;
     /// What fits the kernel's buffer for a record's name. procfs has no such limit.
     const LONGEST_NAME: usize = 4096 - 8 - 1;
 
-    let mut fields = line.splitn(6, |&byte| byte == b' ');
-    let mut text = || str::from_utf8(fields.next()?).ok();
-    let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let (start, end) = text()?.split_once('-')?;
-    let (start, end, access, offset) = (hex(start)?, hex(end)?, text()?, hex(text()?)?);
-    let (major, minor) = text()?.split_once(':')?;
-    let inode = Inode {
-        major: hex(major)? as u32,
-        minor: hex(minor)? as u32,
-        number: text()?.parse().ok()?,
-        generation: 0,
+    let name: &[u8] = match path {
+        _ if path.is_empty() || path.starts_with(b"[anon:") => b"//anon",
+        _ if path.len() > LONGEST_NAME => b"//toolong",
+        _ => path,
     };
-    let name = match fields.next().unwrap_or_default().trim_ascii_start() {
-        name if name.is_empty() || name.starts_with(b"[anon:") => &b"//anon"[..],
-        name if name.len() > LONGEST_NAME => b"//toolong",
-        name => name,
-    };
-    let protection = PROTECTION
-        .iter()
-        .filter(|(letter, _)| access.contains(*letter))
-        .map(|(_, bit)| bit)
-        .sum();
-    let mapping = Mapping::new(start, end.checked_sub(start)?, offset, name)
-        .prot(protection)
-        .flags(if access.contains('s') {
-            SHARED
-        } else {
-            PRIVATE
-        })
-        .inode(inode);
-    Some((mapping, access.contains('x')))
+    let protection = u32::from(line.is_readable())
+        | u32::from(line.is_writable()) << 1
+        | u32::from(line.is_executable()) << 2;
+    let range = line.range();
+    Mapping::new(
+        range.start,
+        range.end - range.start,
+        line.file_offset(),
+        name,
+    )
+    .prot(protection)
+    .flags(if line.is_shared() { SHARED } else { PRIVATE })
+    .inode(line.inode())
 }

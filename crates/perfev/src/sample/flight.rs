@@ -84,6 +84,7 @@ impl FlightRecorder {
     ///
     /// If the kernel refuses to pause a ring, or procfs cannot be read.
     pub fn snapshot(&mut self) -> Result<Recording> {
+        self.sources.check_process()?;
         let (mut bytes, mut lap, mut records) = (Vec::new(), Vec::new(), Vec::new());
         for ring in &mut self.rings {
             ring.snapshot(&mut lap)
@@ -122,7 +123,8 @@ fn ranges(bytes: &[u8], mut offset: usize) -> Vec<Range<usize>> {
         .collect()
 }
 
-/// The records that a [`FlightRecorder`] held at one moment.
+/// The records that a [`FlightRecorder`] held at one moment, or those that describe
+/// [what exists](super::Sampler::existing).
 #[derive(Clone, Debug)]
 pub struct Recording {
     layouts: Layouts,
@@ -131,6 +133,14 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub(super) fn in_order(layouts: Layouts, bytes: Vec<u8>) -> Self {
+        Self {
+            layouts,
+            records: ranges(&bytes, 0),
+            bytes,
+        }
+    }
+
     /// The records, each with the index of its event: in time order if all have a time, and
     /// otherwise ring by ring, oldest first.
     pub fn records(
@@ -141,6 +151,12 @@ impl Recording {
                 .parse(RawRecord::new(&self.bytes[range.clone()], Endian::NATIVE)?)
         };
         self.records.iter().map(move |range| Ok(parse(range)?))
+    }
+
+    /// The same, undecoded, for copying to a file.
+    pub fn raw_records(&self) -> impl DoubleEndedIterator<Item = RawRecord<'_>> {
+        let raw = |range: &Range<usize>| RawRecord::new(&self.bytes[range.clone()], Endian::NATIVE);
+        self.records.iter().flat_map(raw)
     }
 
     /// How many records there are.

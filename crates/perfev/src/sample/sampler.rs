@@ -1,8 +1,9 @@
+use std::fmt;
 #[cfg(unix)]
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::{Duration, Instant};
 
-use perfev_core::Ring;
+use perfev_core::{Ring, RingSize};
 use perfev_record::Layouts;
 
 use super::batch::{Backlog, Batch, Tally};
@@ -10,7 +11,7 @@ use super::builder::{AuxMode, ByCpu};
 use super::merge::{Merged, Merger};
 use super::sources::Sources;
 use super::wait::{PinWatch, Waiter};
-use super::{ClockConverter, SampledEvent, SamplerBuilder, Stopper, Wake};
+use super::{ClockConverter, Recording, SampledEvent, SamplerBuilder, Stopper, Wake};
 use crate::{Caveat, Clock, Error, ErrorKind, Result, SampleFlag};
 
 /// Events that write samples and side records to rings, on every thread and CPU of their target.
@@ -39,17 +40,17 @@ use crate::{Caveat, Clock, Error, ErrorKind, Result, SampleFlag};
 /// assert_eq!(samples + sampler.lost()?, sampler.events()[0].counter().read()?);
 /// # Ok::<(), std::io::Error>(())
 /// ```
-#[derive(Debug)]
 pub struct Sampler {
     pub(super) sources: Sources,
     pub(super) rings: Vec<Ring>,
     pub(super) ring_cpus: Vec<Option<u32>>,
     pub(super) aux: Option<AuxMode>,
+    pub(super) aux_bytes: usize,
     waiter: Waiter,
     pins: PinWatch,
     pub(super) backlog: Backlog,
     merger: Merger,
-    tally: Tally,
+    pub(super) tally: Tally,
     pub(super) is_enabled: bool,
     has_started: bool,
 }
@@ -75,18 +76,18 @@ impl Sampler {
         }
         let (ring_cpus, rings) = rings.into_iter().unzip();
         // A command's own records describe it, from its `exec` on.
-        let has_started = sources.is_of_command();
+        let starts_at_exec = (sources.events.iter()).any(|event| event.attr.enable_on_exec());
+        let has_started = sources.is_of_command() && starts_at_exec;
         let mut sampler = Self {
             waiter: Waiter::new(writers.into_values().collect())?,
             pins: PinWatch::new(&sources),
-            is_enabled: sources
-                .events
-                .iter()
-                .any(|event| event.attr.enable_on_exec()),
+            is_enabled: starts_at_exec,
             sources,
             rings,
             ring_cpus,
             aux: builder.aux.map(|(_, mode)| mode),
+            aux_bytes: (builder.aux.and_then(|(bytes, _)| RingSize::at_least(bytes)))
+                .map_or(0, RingSize::bytes),
             backlog: Backlog::default(),
             merger: Merger::new(builder.merge_delay),
             tally: Tally::default(),
@@ -129,6 +130,9 @@ impl Sampler {
     ///
     /// As for [`Counter::enable`](crate::Counter::enable), or if procfs cannot be read.
     pub fn enable(&mut self) -> Result<()> {
+        if !self.has_started {
+            self.sources.describe_children(&mut self.backlog.bytes)?;
+        }
         self.sources.switch(true)?;
         self.note_start()
     }
@@ -144,6 +148,30 @@ impl Sampler {
         Ok(())
     }
 
+    /// Describes the target's threads and mappings as they are now, as the first
+    /// [`enable`](Self::enable) does. These records come first in the next batch, so a file that
+    /// begins with it stands alone.
+    ///
+    /// # Errors
+    ///
+    /// If procfs cannot be read.
+    pub fn describe_existing(&mut self) -> Result<()> {
+        self.sources.describe(&[], &mut self.backlog.bytes)
+    }
+
+    /// The records of [`describe_existing`](Self::describe_existing), to keep, and those of the
+    /// processes `others`. Name there the descendants whose parents may have exited: they are still
+    /// watched, but procfs no longer shows whose they are.
+    ///
+    /// # Errors
+    ///
+    /// If procfs cannot be read.
+    pub fn existing(&self, others: &[u32]) -> Result<Recording> {
+        let mut bytes = Vec::new();
+        self.sources.describe(others, &mut bytes)?;
+        Ok(Recording::in_order(self.sources.layouts.clone(), bytes))
+    }
+
     /// Like [`enable`](Self::enable), but the kernel disables the first event after that many more
     /// samples. No wake-up marks the moment. The kernel keeps a limit until it is reached: another
     /// call adds to it, and [`disable`](Self::disable) does not cancel it.
@@ -153,6 +181,7 @@ impl Sampler {
     /// [`Unsupported`](ErrorKind::Unsupported) unless that event is a single descriptor that does
     /// not inherit, since each descriptor would count for itself.
     pub fn enable_for(&mut self, samples: u32) -> Result<()> {
+        self.sources.check_process()?;
         let first = &self.sources.events[0];
         if samples == 0 {
             return Err(first.counter.describe(Error::invalid(
@@ -213,6 +242,7 @@ impl Sampler {
     }
 
     fn set_paused(&self, paused: bool) -> Result<()> {
+        self.sources.check_process()?;
         let result = self
             .rings
             .iter()
@@ -241,6 +271,7 @@ impl Sampler {
         period: u64,
         has_copies: bool,
     ) -> Result<()> {
+        self.sources.check_process()?;
         let may_have_unread = has_copies || self.is_enabled || self.has_unread();
         let Some(event) = self.sources.events.get_mut(index) else {
             return Err(Error::invalid(
@@ -314,6 +345,7 @@ impl Sampler {
     /// [`NotScheduled`](ErrorKind::NotScheduled) if a pinned event lost its place, which shows
     /// within 100 ms. Its records stay readable, and [`enable`](Self::enable) tries again.
     pub fn wait(&mut self, timeout: Option<Duration>) -> Result<Wake> {
+        self.sources.check_process()?;
         let began = Instant::now();
         let mut limit = Some(Duration::ZERO);
         loop {
@@ -352,13 +384,21 @@ impl Sampler {
         self.waiter.poller.stopper()
     }
 
-    /// Borrows the records that are there now, without copying or blocking.
+    /// Borrows the records that are there now, without copying or blocking. In a forked child,
+    /// the batch holds one error.
     #[inline]
     pub fn batch(&mut self) -> Batch<'_> {
-        if !self.backlog.bytes.is_empty() || !self.merger.queue.is_empty() {
+        let is_in_child = self.sources.is_in_child();
+        if is_in_child {
+            self.backlog = Backlog::of_forked_child();
+        } else if !self.backlog.bytes.is_empty() || !self.merger.queue.is_empty() {
             self.tidy_backlog();
         }
-        let rings = perfev_core::Batch::new(&mut self.rings);
+        let rings = perfev_core::Batch::new(if is_in_child {
+            &mut []
+        } else {
+            &mut self.rings
+        });
         Batch {
             rings,
             backlog: &mut self.backlog,
@@ -392,6 +432,7 @@ impl Sampler {
     /// [`SampleFlag::TIME`] and `sample_id_all`; [`Malformed`](ErrorKind::Malformed) if a ring is
     /// damaged.
     pub fn merged(&mut self) -> Result<Merged<'_>> {
+        self.sources.check_process()?;
         self.check_times()?;
         // An event that has failed is for `wait` to report: its records must stay readable.
         self.waiter.poll(Some(Duration::ZERO))?;
@@ -444,14 +485,17 @@ impl Sampler {
     /// How many records did not fit in their ring, or fell in a pause. This includes those that no
     /// [`Record::Lost`](crate::Record::Lost) has announced yet, except under
     /// [`Caveat::LostCountMayLag`]. Samples that a PMU's driver discarded are added as their
-    /// [`Record::LostSamples`](crate::Record::LostSamples) is read.
+    /// [`Record::LostSamples`](crate::Record::LostSamples) is read, and one for each
+    /// [gap in a trace](Self::aux_gaps).
     ///
     /// # Errors
     ///
     /// As for [`Counter::reading`](crate::Counter::reading).
     pub fn lost(&self) -> Result<u64> {
+        self.sources.check_process()?;
         let in_rings = self.sources.lost()?.unwrap_or(self.tally.lost);
-        Ok(in_rings.saturating_add(self.tally.discarded))
+        let elsewhere = self.tally.discarded.saturating_add(self.aux_gaps());
+        Ok(in_rings.saturating_add(elsewhere))
     }
 
     /// How many [`Record::Throttle`](crate::Record::Throttle)s have been read. Each time, the kernel
@@ -473,6 +517,18 @@ impl Sampler {
             attr.use_clockid().then(|| Clock::new(attr.clockid())),
             clock,
         )
+    }
+}
+
+// A ring's own would read its memory, which a forked child lacks.
+impl fmt::Debug for Sampler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sampler")
+            .field("events", &self.sources.events)
+            .field("ring_cpus", &self.ring_cpus)
+            .field("ring_bytes", &self.ring_bytes())
+            .field("is_enabled", &self.is_enabled)
+            .finish_non_exhaustive()
     }
 }
 

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::{io, process};
 
-use perfev_core::{Attr, Descriptor};
-use perfev_record::{Endian, Layout, Layouts};
+use perfev_core::{Attr, Descriptor, ForkMark};
+use perfev_record::{AttrView, Endian, Layout, Layouts};
 
 use super::builder::{counts_hits, has_side_records};
-use super::existing;
+use super::existing::{self, Whom};
 use crate::event::Event;
 use crate::host::Host;
 use crate::open::{self, OpenGroup};
@@ -39,6 +39,18 @@ impl SampledEvent {
         &self.attr
     }
 
+    /// The same, in the form that readers of records and of perf.data take.
+    #[must_use]
+    pub fn attr_view(&self) -> AttrView<'_> {
+        AttrView::new(self.attr.as_bytes(), Endian::NATIVE).expect("its layout came from it")
+    }
+
+    /// Whether it leads a group or stands alone. A group's members follow their leader.
+    #[must_use]
+    pub fn is_leader(&self) -> bool {
+        self.counter.is_leader()
+    }
+
     /// The ids that its records may carry, one for each descriptor.
     #[must_use]
     pub fn ids(&self) -> &[u64] {
@@ -65,6 +77,14 @@ impl SampledEvent {
     }
 }
 
+#[cold]
+pub(super) fn forked() -> Error {
+    Error::invalid(
+        "the rings belong to the process that opened them, and this is its forked child",
+        "open the events again in the child",
+    )
+}
+
 #[derive(Debug)]
 pub(super) struct Sources {
     pub(super) events: Vec<SampledEvent>,
@@ -72,6 +92,7 @@ pub(super) struct Sources {
     target: Target,
     host: Host,
     describes_existing: bool,
+    opener: ForkMark,
 }
 
 impl Sources {
@@ -112,7 +133,22 @@ impl Sources {
             target,
             host,
             describes_existing,
+            opener: ForkMark::new(),
         })
+    }
+
+    /// A forked child has the descriptors, which would steer its parent's events, but no rings.
+    #[inline]
+    pub(super) fn is_in_child(&self) -> bool {
+        self.opener.is_in_child()
+    }
+
+    #[inline]
+    pub(super) fn check_process(&self) -> Result<()> {
+        match self.is_in_child() {
+            true => Err(forked()),
+            false => Ok(()),
+        }
     }
 
     /// Sends every descriptor's records to the ring of its CPU.
@@ -167,6 +203,7 @@ impl Sources {
     }
 
     pub(super) fn switch(&mut self, on: bool) -> Result<()> {
+        self.check_process()?;
         self.despite_births(|events| {
             let counters = events.iter_mut().map(|event| &mut event.counter);
             let mut leaders = counters.filter(|counter| counter.is_leader());
@@ -224,26 +261,49 @@ impl Sources {
         lost.sum::<Result<Option<u64>>>()
     }
 
-    /// Appends records for the target's present threads and mappings, or after an error nothing.
+    /// Describes what exists, unless the user has turned that off.
     pub(super) fn describe_existing(&self, out: &mut Vec<u8>) -> Result<()> {
-        if !self.describes_existing {
-            return Ok(());
+        match self.describes_existing {
+            true => self.describe(&[], out),
+            false => Ok(()),
         }
+    }
+
+    /// A child that was born while the events were off has no record of its birth, and can exit
+    /// between their start and the listing that follows it. So children are also listed before.
+    pub(super) fn describe_children(&self, out: &mut Vec<u8>) -> Result<()> {
+        match self.describes_existing && self.events.iter().any(|event| event.attr.inherit()) {
+            true => self.append(Whom::Children, out),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn describe(&self, others: &[u32], out: &mut Vec<u8>) -> Result<()> {
+        self.append(Whom::TargetAnd(others), out)
+    }
+
+    /// Appends records for present threads and mappings, or after an error nothing.
+    fn append(&self, whom: Whom<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.check_process()?;
         let start = out.len();
-        existing::describe(&self.target, &self.host, &self.events, &self.layouts, out).map_err(
-            |error| {
-                out.truncate(start);
-                let failed = Error::io("list the existing threads and mappings", &error);
-                match error.kind() {
-                    io::ErrorKind::Unsupported => {
-                        failed.with_kind(ErrorKind::Unsupported).with_hint(
-                            "mount procfs in this namespace, or set describe_existing(false)",
-                        )
-                    }
-                    _ => failed,
-                }
-                .with_target(&self.target)
-            },
+        existing::describe(
+            &self.target,
+            &self.host,
+            &self.events,
+            &self.layouts,
+            whom,
+            out,
         )
+        .map_err(|error| {
+            out.truncate(start);
+            let failed = Error::io("list the existing threads and mappings", &error);
+            match error.kind() {
+                io::ErrorKind::Unsupported => failed
+                    .with_kind(ErrorKind::Unsupported)
+                    .with_hint("mount procfs in this namespace, or set describe_existing(false)"),
+                _ => failed,
+            }
+            .with_target(&self.target)
+        })
     }
 }

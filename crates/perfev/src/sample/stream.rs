@@ -224,6 +224,7 @@ impl RecordStream {
 
     fn drain(&mut self) -> Result<()> {
         let sampler = self.sampler.get_mut();
+        (sampler.sources.check_process()).inspect_err(|_| self.is_finished = true)?;
         let mut wake = sampler.wait(Some(Duration::ZERO));
         let is_ending = matches!(wake, Ok(Wake::Stopped) | Err(_));
         if is_ending && let Err(error) = sampler.disable() {

@@ -57,3 +57,40 @@ fn without_the_kernels_lost_count_a_loss_shows_with_the_next_record() {
         assert_eq!(delivered + lost, produced);
     }
 }
+
+/// No PMU at hand has an AUX area, so this does to a software event what `perf_aux_output_end` in
+/// kernel/events/ring_buffer.c does to a tracer: it writes a truncated record, and disables it.
+#[test]
+fn a_tracer_that_the_kernel_stopped_goes_on_after_draining_unless_it_was_disabled() {
+    require!(PerfEvents);
+    for stays_enabled in [true, false] {
+        let mut faults = Builder::new(Software::PAGE_FAULTS);
+        let mut sampler = faults
+            .sample_period(1 << 40)
+            .enabled(true)
+            .build_sampler(0)
+            .unwrap();
+        sampler.aux = Some(super::builder::AuxMode::Forward);
+        let layout = sampler.layouts().get(0).unwrap().clone();
+        let mut encoder = Encoder::new(&layout, &mut sampler.backlog.bytes);
+        encoder.aux(0, 64, perfev_record::AuxFlag::empty()).unwrap();
+        encoder
+            .aux(64, 64, perfev_record::AuxFlag::TRUNCATED)
+            .unwrap();
+        sampler.events()[0].counter().descriptors()[0]
+            .descriptor
+            .disable(perfev_core::Reach::Event)
+            .unwrap();
+        if !stays_enabled {
+            sampler.disable().unwrap();
+        }
+
+        assert_eq!(sampler.batch().records().count(), 2);
+        sampler.read_aux(|_| ()).unwrap();
+        let count = || sampler.events()[0].counter().read().unwrap();
+        let before = count();
+        Pages::new(10).touch();
+        assert_eq!(count() >= before + 10, stays_enabled);
+        assert_eq!((sampler.aux_gaps(), sampler.lost().unwrap()), (1, 1));
+    }
+}

@@ -1,5 +1,6 @@
 //! Records for what was there before sampling began.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +11,7 @@ use perfev::events::Software;
 use perfev::{Builder, Record, SampleFlag, Sampler, Target, Wake};
 use perfev_testkit::{Pages, gettid, isolated, require};
 
+use crate::child::Child;
 use crate::support::*;
 
 fn tracker() -> Builder {
@@ -169,5 +171,71 @@ fn without_procfs_describing_is_an_error_and_not_an_empty_list() {
         assert_eq!(error.kind(), perfev::ErrorKind::Unsupported, "{error}");
         assert!(error.to_string().contains("/proc is missing"), "{error}");
         builder.describe_existing(false).build().unwrap();
+    });
+}
+
+/// The processes that have a name and this program's code in the unread records.
+fn described(sampler: &mut Sampler) -> BTreeSet<u32> {
+    let (mut named, mut mapped) = (BTreeSet::new(), BTreeSet::new());
+    read(sampler, |record| match record {
+        Record::Comm(_) => Some(named.insert(record.pid()?)),
+        Record::Mmap(map) if map.contains(tracker as *const () as u64) => {
+            Some(mapped.insert(map.pid()))
+        }
+        _ => None,
+    });
+    &named & &mapped
+}
+
+#[test]
+fn workers_that_are_born_between_opening_and_enabling_are_described() {
+    require!(PerfEvents);
+    isolated(|| {
+        for target in [Target::process, Target::thread] {
+            let mut server = Child::fork(|line| {
+                line.receive();
+                let mut worker = Child::fork(|line| {
+                    let helper = Child::fork(|line| _ = line.receive());
+                    line.send(helper.pid.into());
+                    line.receive();
+                });
+                line.send(worker.pid.into());
+                line.send(worker.line.receive());
+                line.receive();
+            });
+            let mut builder = tracker();
+            builder.target(target(server.pid)).inherit(true);
+            let mut sampler = builder.comm(true).mmap(true).build_sampler(0).unwrap();
+            server.line.send(0);
+            let family = [
+                server.pid.into(),
+                server.line.receive(),
+                server.line.receive(),
+            ];
+            sampler.enable().unwrap();
+            assert_eq!(described(&mut sampler), family.map(|pid| pid as u32).into());
+        }
+    });
+}
+
+#[test]
+fn what_exists_is_described_again_on_request() {
+    require!(PerfEvents);
+    isolated(|| {
+        let stranger = Child::fork(|line| _ = line.receive());
+        let mut builder = Sampler::builder();
+        builder.event(tracker().comm(true).mmap(true).enabled(true));
+        let mut sampler = builder.describe_existing(false).build().unwrap();
+        assert_eq!(described(&mut sampler), BTreeSet::new());
+        sampler.describe_existing().unwrap();
+        assert_eq!(described(&mut sampler), [process::id()].into());
+
+        let existing = sampler.existing(&[stranger.pid]).unwrap();
+        let pids: BTreeSet<_> = existing
+            .records()
+            .filter_map(|item| item.unwrap().1.pid())
+            .collect();
+        assert_eq!(pids, [process::id(), stranger.pid].into());
+        assert_eq!(existing.raw_records().count(), existing.len());
     });
 }

@@ -20,26 +20,49 @@ fn switches() -> Builder {
     builder
 }
 
+/// How often this thread has slept and been preempted, by the scheduler's own count.
+fn switches_so_far() -> (usize, usize) {
+    // SAFETY: all zeroes is a valid `rusage`, which the call fills.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
+        usage
+    };
+    (usage.ru_nvcsw as usize, usage.ru_nivcsw as usize)
+}
+
 #[test]
 fn a_sleep_is_one_switch_out_and_one_in() {
     require!(PerfEvents);
     let (time, cpu) = (SampleFlag::TIME, SampleFlag::CPU);
     for fields in [SampleFlag::empty(), time, cpu, time | cpu] {
         let mut sampler = switches().sample(fields).build_sampler(64 << 10).unwrap();
-        let mut one_sleep = || {
-            while_enabled(&mut sampler, || thread::sleep(Duration::from_millis(2)));
-            read(&mut sampler, |record| {
-                let Record::Switch(switch) = record else {
-                    panic!("unexpected {record}");
-                };
-                assert_eq!(switch.time().is_some(), fields.contains(time));
-                assert_eq!(switch.cpu().is_some(), fields.contains(cpu));
-                assert!(!switch.is_cpu_wide());
-                Some((switch.is_out(), switch.is_preempted()))
-            })
-        };
-        // On a busy machine the thread is preempted too, but not every time.
-        assert!((0..200).any(|_| one_sleep() == [(true, false), (false, false)]));
+        let outside = switches_so_far().0;
+        let inside = while_enabled(&mut sampler, || {
+            let before = switches_so_far().0;
+            // A thread that is preempted on its way to sleep may find its time is up.
+            while switches_so_far().0 == before {
+                thread::sleep(Duration::from_millis(2));
+            }
+            switches_so_far().0 - before
+        });
+        let outside = switches_so_far().0 - outside;
+        let found = read(&mut sampler, |record| {
+            let Record::Switch(switch) = record else {
+                panic!("unexpected {record}");
+            };
+            assert_eq!(switch.time().is_some(), fields.contains(time));
+            assert_eq!(switch.cpu().is_some(), fields.contains(cpu));
+            assert!(!switch.is_cpu_wide());
+            Some((switch.is_out(), switch.is_preempted()))
+        });
+        assert!(
+            found
+                .chunks(2)
+                .all(|pair| matches!(pair, [(true, _), (false, false)]))
+        );
+        let sleeps = found.iter().filter(|&&switch| switch == (true, false));
+        assert!((inside..=outside).contains(&sleeps.count()), "{found:?}");
     }
 }
 
@@ -57,14 +80,16 @@ fn a_thread_that_never_sleeps_is_preempted() {
         pin_to_cpu(cpu);
         while !stopped.load(Relaxed) {}
     });
-    let mut sampler = switches().enabled(true).build_sampler(0).unwrap();
-    let is_preempted = (0..10_000).any(|_| {
+    let mut sampler = switches().enabled(true).build_sampler(64 << 10).unwrap();
+    let before = switches_so_far().1;
+    while switches_so_far().1 < before + 3 {
         spin(Duration::from_millis(1));
-        let preempted = |r: Record<'_>| Some(matches!(r, Record::Switch(s) if s.is_preempted()));
-        read(&mut sampler, preempted).contains(&true)
-    });
+    }
+    let preempted =
+        |r: Record<'_>| matches!(r, Record::Switch(s) if s.is_preempted()).then_some(());
+    let preemptions = read(&mut sampler, preempted).len();
     stop.store(true, Relaxed);
-    assert!(is_preempted);
+    assert!(preemptions >= 3);
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod control;
 mod existing;
 mod fields;
 mod flight;
+mod forked;
 mod hardware;
 mod killing;
 mod merging;

@@ -1,5 +1,10 @@
 //! `perfev record`, checked with the installed perf where there is one.
 
+mod flags;
+mod series;
+mod terms;
+mod workload;
+
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Command, Stdio};
@@ -372,7 +377,10 @@ fn the_file_is_private_and_the_previous_one_is_kept() {
     fs::write(scratch.path("perf.data"), "previous").unwrap();
     fs::write(scratch.path("placeholder"), "").unwrap();
     symlink("placeholder", scratch.path("link")).unwrap();
-    for output in ["perf.data", "link", "link", "/dev/null"] {
+    fs::create_dir(scratch.path("in")).unwrap();
+    symlink("../new", scratch.path("in/dangling")).unwrap();
+    symlink("in/dangling", scratch.path("to-dangling")).unwrap();
+    for output in ["perf.data", "link", "link", "to-dangling", "/dev/null"] {
         succeed(&mut scratch.perfev(&format!("{FAULTS} -o {output} -- true")));
     }
     assert_eq!(
@@ -380,10 +388,10 @@ fn the_file_is_private_and_the_previous_one_is_kept() {
         b"previous"
     );
     assert_eq!(
-        ["perf.data", "placeholder", "placeholder.old"].map(mode),
-        [0o600; 3]
+        ["perf.data", "placeholder", "placeholder.old", "new"].map(mode),
+        [0o600; 4]
     );
-    assert!(scratch.path("link").is_symlink());
+    assert!(scratch.path("link").is_symlink() && scratch.path("in/dangling").is_symlink());
 }
 
 #[test]
@@ -393,24 +401,46 @@ fn a_mistake_costs_no_recording() {
     for name in ["perf.data", "perf.data.old"] {
         fs::write(scratch.path(name), name).unwrap();
     }
+    fs::write(scratch.path("empty"), "").unwrap();
+    let state = || {
+        let empty = fs::metadata(scratch.path("empty")).unwrap();
+        (empty.len(), empty.permissions(), empty.modified().unwrap())
+    };
+    let before = state();
+    symlink("nowhere", scratch.path("dangling")).unwrap();
     for (arguments, code) in [
+        ("-e page-faults -o empty -- ./no-such-command", 127),
+        ("-e page-faults -o dangling -- ./no-such-command", 127),
+        ("-e page-faults -o - -- ./no-such-command", 127),
+        ("-e page-faults --switch-output -- ./no-such-command", 127),
+        ("-e page-faults --switch-output -o - -- true", 2),
+        ("-e page-faults --switch-output -o /dev/null -- true", 2),
+        ("-e page-faults --overwrite --switch-output=1M -- true", 2),
+        ("-e page-faults --overwrite --off-cpu -- true", 2),
+        ("--filter x -e page-faults -- true", 2),
+        ("-e page-faults --filter x -- true", 1),
+        ("-e page-faults -b -- true", 1),
+        ("-b --call-graph lbr -- true", 2),
+        ("-D -1 -- true", 2),
         ("-e page-faults -- ./no-such-command", 127),
         ("-e page-faults -o new.data -- ./no-such-command", 127),
         ("-e page-faults -o missing/perf.data -- touch ran", 1),
         ("-e page-fualts -- true", 2),
         ("-e duration_time -- true", 2),
         ("-F 99 -c 1 -- true", 2),
-        ("--call-graph lbr -- true", 2),
+        ("--call-graph lbr,8 -- true", 2),
         ("-e page-faults -F 999999999 -- true", 1),
         ("", 2),
     ] {
+        let outcome = run(&mut scratch.perfev(&format!("record {arguments}")));
         assert_eq!(
-            run(&mut scratch.perfev(&format!("record {arguments}"))).code,
-            Some(code),
+            (outcome.code, &*outcome.stdout),
+            (Some(code), ""),
             "{arguments}"
         );
     }
-    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 4);
+    assert_eq!(state(), before);
     for name in ["perf.data", "perf.data.old"] {
         assert_eq!(fs::read_to_string(scratch.path(name)).unwrap(), name);
     }

@@ -1,0 +1,49 @@
+//! Records perf events into a complete `perf.data`, from any program.
+//!
+//! ```no_run
+//! use perfev_recorder::{CallGraph, Output, Recorder};
+//!
+//! let recorder = Recorder::builder()
+//!     .target(perfev::Target::process(1234))
+//!     .call_graph(CallGraph::DWARF)
+//!     .start(Output::file("perf.data")?)?;
+//! println!("{}", recorder.run()?);
+//! # Ok::<(), perfev_recorder::Error>(())
+//! ```
+//!
+//! A [`RecorderBuilder`] says what to sample, an [`Output`] where it goes, and a [`Recorder`] moves
+//! the records. Besides the samples, a recording holds what readers need to make sense of them:
+//! names, mappings, the kernel, build ids, tracepoint formats, the host and every loss.
+//!
+//! The crate knows nothing of flags, signals or terminals, and prints nothing: what a user should
+//! hear comes as a [`Notice`].
+//!
+//! # Features
+//!
+//! - `zstd` (default): compressed recordings. It builds the zstd C library.
+
+#![forbid(unsafe_code)]
+
+mod build_ids;
+mod builder;
+mod clock;
+mod error;
+mod fields;
+mod history;
+mod host;
+mod kernel;
+mod metadata;
+mod notice;
+mod output;
+mod plan;
+mod recorder;
+mod recording;
+mod summary;
+mod threads;
+
+pub use builder::{CallGraph, Rate, RecorderBuilder};
+pub use error::{Error, Result};
+pub use notice::Notice;
+pub use output::Output;
+pub use recorder::Recorder;
+pub use summary::Summary;
