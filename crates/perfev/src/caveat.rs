@@ -19,6 +19,18 @@ pub enum Caveat {
     /// Such a CPU is not watched, even once it is back. Suspending a machine can do this. Open the
     /// events again.
     CpusChanged,
+    /// One kind of core lacks the event, or another of its group, so nothing is counted while the
+    /// target is on that kind. [`Snapshot::per_core_kind`](crate::Snapshot::per_core_kind) names
+    /// the others.
+    SomeCoresOnly,
+    /// A raw code is counted on several kinds of core, on which it may mean different events.
+    OneCodeForAllCores,
+    /// The [highest precision](crate::Builder::highest_precision) is none, because this kernel
+    /// cannot leave out a mode with AMD's IBS (Linux 6.14 can).
+    PrecisionNeedsAllModes,
+    /// Before Linux 6.12, a uprobe can miss the calls of the target's grandchildren once their
+    /// parent or a sibling has exited.
+    ProbeMayMissCalls,
 }
 
 impl fmt::Display for Caveat {
@@ -32,6 +44,18 @@ impl fmt::Display for Caveat {
             }
             Self::LostCountMayLag => {
                 "the latest losses may be missing: this kernel predates PERF_FORMAT_LOST (Linux 6.0)"
+            }
+            Self::SomeCoresOnly => {
+                "some events count on some kinds of core only: the others lack them, or a member of their group"
+            }
+            Self::OneCodeForAllCores => {
+                "a raw code is added up over kinds of core, on which it may mean different events: name one, as in cpu_core/r1a8/"
+            }
+            Self::PrecisionNeedsAllModes => {
+                "samples are not precise: this kernel's IBS cannot leave out a mode (Linux 6.14 can), so precision needs :ukh"
+            }
+            Self::ProbeMayMissCalls => {
+                "a uprobe may miss calls in the children of child processes: this kernel predates Linux 6.12"
             }
             Self::CpusChanged => {
                 "the result may be incomplete: a CPU went offline or came online, and is not watched"

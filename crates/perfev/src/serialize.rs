@@ -66,6 +66,7 @@ as_struct!(
     Count,
     count {
         name: count.name(),
+        core_kind: count.core_kind(),
         value: count.value(),
         unit: count.unit(),
         scale: count.scale(),
@@ -124,6 +125,10 @@ as_word!(Caveat {
     ChildrenIncluded => "children_included",
     LostCountMayLag => "lost_count_may_lag",
     CpusChanged => "cpus_changed",
+    SomeCoresOnly => "some_cores_only",
+    OneCodeForAllCores => "one_code_for_all_cores",
+    PrecisionNeedsAllModes => "precision_needs_all_modes",
+    ProbeMayMissCalls => "probe_may_miss_calls",
 });
 
 as_word!(Status {
@@ -166,7 +171,8 @@ mod tests {
             "elapsed_ns": 2_000_000_000,
             "caveats": [],
             "counts": [{
-                "name": "task-clock", "value": 1000.0, "unit": "msec", "scale": 1e-6,
+                "name": "task-clock", "core_kind": null,
+                "value": 1000.0, "unit": "msec", "scale": 1e-6,
                 "metric": { "value": 0.5, "unit": "CPUs utilized", "is_percentage": false },
                 "reading": {
                     "accuracy": "estimated", "count": 250_000_000, "scaled": 1_000_000_000,
@@ -174,7 +180,8 @@ mod tests {
                 },
                 "error": null,
             }, {
-                "name": "cycles", "value": null, "unit": "", "scale": 1.0, "metric": null,
+                "name": "cycles", "core_kind": null,
+                "value": null, "unit": "", "scale": 1.0, "metric": null,
                 "reading": {
                     "accuracy": "never_ran", "count": null, "scaled": null,
                     "time_enabled_ns": 9, "time_running_ns": 0, "lost": null,

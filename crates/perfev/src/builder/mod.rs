@@ -39,6 +39,7 @@ pub struct Builder {
     pub(crate) modes_chosen: bool,
     /// Whether the user, rather than the target, decided on `inherit`.
     pub(crate) inherit_chosen: bool,
+    pub(crate) highest_precision: bool,
 }
 
 impl Builder {
@@ -52,6 +53,7 @@ impl Builder {
             target: Target::default(),
             modes_chosen: false,
             inherit_chosen: false,
+            highest_precision: false,
         };
         builder.apply_event();
         builder

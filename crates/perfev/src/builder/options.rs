@@ -162,6 +162,14 @@ impl Builder {
         self
     }
 
+    /// Asks for the least skid that the kernel grants the event when it opens, and no more than
+    /// [`precise_ip`](Self::precise_ip) allows. It does nothing to an event that only counts, or
+    /// that is not a core's. The open event's `attr` has the result.
+    pub fn highest_precision(&mut self, on: bool) -> &mut Self {
+        self.highest_precision = on;
+        self
+    }
+
     /// Ends a wait whenever this many bytes have reached a ring. The default is half the ring.
     pub fn wakeup_watermark(&mut self, bytes: usize) -> &mut Self {
         let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);

@@ -32,6 +32,9 @@ impl Opener for Pages {
         if !site.request.is_on_core() || !site.host.is_real() || !site.host.has_one_kind_of_core() {
             return Plain.open(attr, site);
         }
+        if site.request.is_share_of_slots() {
+            return Plain.open(attr, site);
+        }
         let mut readable = attr.clone();
         if cfg!(target_arch = "aarch64") {
             const USER_ACCESS: u64 = 1 << 1;

@@ -326,7 +326,8 @@ pub(crate) fn aliases_in(directory: &Path) -> Vec<String> {
 
 fn read_if_present(path: &Path) -> Result<Option<String>> {
     match fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim().to_owned())),
+        // The kernel pads some files of hybrid PMUs with NULs.
+        Ok(text) => Ok(Some(text.replace('\0', "").trim().to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use perfev_record::Printable;
+
 /// A decimal number, or a hexadecimal one after `0x`.
 pub(crate) fn number(text: &str) -> Option<u64> {
     match strip_prefix(text, "0x") {
@@ -23,24 +25,8 @@ pub(crate) fn strip_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
-/// Whether a terminal would act on it, hide it, or reorder the text around it.
-pub(crate) fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
-        || matches!(c, '\u{2060}'..='\u{2069}' | '\u{feff}')
-}
-
-/// The text with escapes in place of unprintable characters.
 pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unprintable(c) {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
+    Printable::new(text).to_string()
 }
 
 /// A user's word for a message: printable, short, and in backquotes.
@@ -67,7 +53,7 @@ pub(crate) fn quote(bytes: &[u8], also_bare: &[u8]) -> String {
         for c in chunk.valid().chars() {
             match c {
                 '\'' | '\\' => quoted.extend(['\\', c]),
-                _ if is_unprintable(c) => escape(&mut quoted, c.to_string().as_bytes()),
+                _ if Printable::escapes(c) => escape(&mut quoted, c.to_string().as_bytes()),
                 _ => quoted.push(c),
             }
         }

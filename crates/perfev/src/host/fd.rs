@@ -88,6 +88,10 @@ impl fmt::Display for Refusal {
 #[derive(Clone, Debug)]
 pub(crate) enum Fd {
     Real(Arc<Descriptor>),
+    /// A group's first event, behind a leader that its driver demands.
+    Led(Arc<super::led::Led>),
+    /// A later member that is that leader, and so cannot stop by itself.
+    Moved(Arc<Self>),
     #[cfg(test)]
     Simulated(Arc<super::described::Simulated>),
 }
@@ -129,12 +133,20 @@ fn only_counts() -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, "a mock machine only counts")
 }
 
+#[cold]
+fn leads() -> io::Error {
+    let cause = "its driver has it lead, so it stops only with its group";
+    io::Error::new(io::ErrorKind::Unsupported, cause)
+}
+
 impl Fd {
     /// For every call that a described machine does not answer.
     #[inline]
     pub(crate) fn real(&self) -> io::Result<&Arc<Descriptor>> {
         match self {
             Self::Real(descriptor) => Ok(descriptor),
+            Self::Led(led) => led.own.real(),
+            Self::Moved(head) => head.real(),
             #[cfg(test)]
             Self::Simulated(_) => Err(only_counts()),
         }
@@ -144,6 +156,8 @@ impl Fd {
     pub(crate) fn read(&self, words: &mut [u64]) -> io::Result<usize> {
         match self {
             Self::Real(descriptor) => descriptor.read(words),
+            Self::Led(led) => led.read(words),
+            Self::Moved(head) => head.read(words),
             #[cfg(test)]
             Self::Simulated(event) => event.read(words),
         }
@@ -154,6 +168,9 @@ impl Fd {
         match self {
             Self::Real(descriptor) if on => descriptor.enable(Reach::Event),
             Self::Real(descriptor) => descriptor.disable(Reach::Event),
+            Self::Led(led) => led.switch(on),
+            Self::Moved(_) if on => Ok(()),
+            Self::Moved(_) => Err(leads()),
             #[cfg(test)]
             Self::Simulated(event) => event.switch(on),
         }
@@ -162,6 +179,8 @@ impl Fd {
     pub(crate) fn id(&self) -> io::Result<u64> {
         match self {
             Self::Real(descriptor) => descriptor.id(),
+            Self::Led(led) => led.own.id(),
+            Self::Moved(head) => head.id(),
             #[cfg(test)]
             Self::Simulated(event) => Ok(event.id),
         }

@@ -3,6 +3,7 @@
 #[cfg(test)]
 pub(crate) mod described;
 mod fd;
+mod led;
 #[cfg(test)]
 pub(crate) mod script;
 pub(crate) mod tasks;
@@ -112,6 +113,22 @@ impl Host {
         })?;
         list.parse()
             .map_err(|error: Error| error.with_kind(ErrorKind::Malformed))
+    }
+
+    /// The CPUs that share a core, a cache, a die and so on with `cpu`, the fewest first.
+    pub(crate) fn neighbours(&self, cpu: u32) -> Vec<CpuSet> {
+        let files = [
+            "topology/thread_siblings_list",
+            "topology/cluster_cpus_list",
+            "cache/index3/shared_cpu_list",
+            "topology/die_cpus_list",
+            "topology/core_siblings_list",
+            "topology/package_cpus_list",
+        ];
+        let read = |file| self.value(format!("sys/devices/system/cpu/cpu{cpu}/{file}"));
+        let mut sets: Vec<CpuSet> = files.into_iter().filter_map(read).collect();
+        sets.sort_by_key(CpuSet::len);
+        sets
     }
 
     /// The PMUs that name the CPUs whose cores they count. Uniform x86 machines have none.

@@ -18,6 +18,7 @@ pub(crate) fn dummy() -> Attr {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Support {
     InheritThread,
+    InheritedRead,
     LostCount,
 }
 
@@ -35,6 +36,9 @@ impl Host {
         let mut attr = dummy();
         match support {
             Support::InheritThread => attr.set_inherit(true).set_inherit_thread(true),
+            Support::InheritedRead => attr
+                .set_inherit(true)
+                .set_sample_type(sys::PERF_SAMPLE_READ | sys::PERF_SAMPLE_TID),
             Support::LostCount => attr.set_read_format(sys::PERF_FORMAT_LOST),
         };
         self.refusal(&attr, Scope::this_thread()) == Some(libc::EINVAL)

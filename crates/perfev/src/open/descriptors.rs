@@ -8,7 +8,8 @@ use perfev_core::Attr;
 use super::explain::{self, Failure};
 use super::hotplug::OpenedCpus;
 use super::plan::{Lane, Placements, Plan, Timing};
-use super::{Opener, Request, Site, TIMES};
+use super::quirks::{self, Head};
+use super::{Opener, Plain, Request, Site, TIMES};
 use crate::host::{Fd, Host, Refusal, Scope, trial};
 use crate::{Result, Target};
 
@@ -81,6 +82,28 @@ pub(super) struct Planned {
     pub(super) requests: Vec<Request>,
     pub(super) plan: Plan,
     pub(super) placements: Placements,
+    pub(super) head: Option<Head>,
+}
+
+impl Planned {
+    /// How many events the kernel's group has.
+    fn in_kernel(&self) -> usize {
+        let is_added = self.head.as_ref().is_some_and(|head| head.moved.is_none());
+        self.requests.len() + usize::from(is_added)
+    }
+
+    /// A member's request, and its attr in one lane.
+    fn member(&self, member: usize, lane: Lane) -> (&Request, Attr) {
+        let request = &self.requests[member];
+        let mut attr = request.attr.clone();
+        if let Some(instance) = lane.pmu.and_then(|pmu| self.placements[member].get(pmu)) {
+            instance.encoding.apply(&mut attr);
+        }
+        if member == 0 && self.head.is_some() {
+            quirks::give_up_the_lead(&mut attr);
+        }
+        (request, attr)
+    }
 }
 
 pub(super) struct Job<'t> {
@@ -137,7 +160,7 @@ impl Job<'_> {
     ) -> crate::Error {
         let per_task = self.groups.iter().map(|group| {
             let witnesses = usize::from(group.plan.timing == Timing::Witnessed);
-            group.plan.lanes.len() * (group.requests.len() + witnesses)
+            group.plan.lanes.len() * (group.in_kernel() + witnesses)
         });
         let needs = explain::Needs {
             descriptors: per_task.sum::<usize>() * threads.max(1),
@@ -202,7 +225,7 @@ impl Job<'_> {
             let slot = table.descriptors[0].len();
             // A child born before the last member opens has a part of the group, which then fails
             // to grow with EINVAL or to be read with ECHILD.
-            let may_race = group.requests.len() > 1 && group.requests[0].attr.inherit();
+            let may_race = group.in_kernel() > 1 && group.requests[0].attr.inherit();
             for attempts_left in (0..GROUP_ATTEMPTS).rev() {
                 let result = self.open_slot(group, table, thread, lane, opener);
                 let raced = may_race
@@ -231,49 +254,50 @@ impl Job<'_> {
         lane: Lane,
         opener: &mut dyn Opener,
     ) -> Opened<'a, ()> {
+        let scope = self.scope(thread, lane);
+        let (mut head, mut moved) = (None, None);
+        if let Some(planned) = &group.head {
+            let mut attr = planned.request.attr.clone();
+            if let Some(encoding) = lane.pmu.and_then(|pmu| planned.encodings.get(pmu)) {
+                encoding.apply(&mut attr);
+            }
+            head = Some(self.open_one((&planned.request, attr), scope, None, &mut Plain)?);
+            moved = planned.moved;
+        }
         for member in 0..group.requests.len() {
-            let leader = table.descriptors[0].last().filter(|_| member > 0);
-            let descriptor = self.open_one(group, member, thread, lane, leader, opener)?;
+            let first = table.descriptors[0].last().filter(|_| member > 0);
+            let leader = head.as_ref().or(first);
+            let mut open = || self.open_one(group.member(member, lane), scope, leader, opener);
+            let descriptor = match head.clone() {
+                Some(head) if moved == Some(member) => Fd::Moved(head.into()),
+                Some(head) if member == 0 => {
+                    open()?.led_by(head, group.requests[0].read_format(), moved)
+                }
+                _ => open()?,
+            };
             table.descriptors[member].push(descriptor);
         }
         if group.plan.timing == Timing::Witnessed {
-            let (request, scope) = (&group.requests[0], self.scope(thread, lane));
-            let attr = witness(&request.attr);
-            match uninterrupted(|| self.host.open(&attr, scope, None)) {
-                Ok(witness) => table.witnesses.push(witness),
-                Err(error) => {
-                    return Err(Box::new(Failure {
-                        error,
-                        request,
-                        attr,
-                        scope,
-                        is_member: false,
-                    }));
-                }
-            }
+            let request = &group.requests[0];
+            let witness =
+                self.open_one((request, witness(&request.attr)), scope, None, &mut Plain)?;
+            table.witnesses.push(witness);
         }
         Ok(())
     }
 
     fn open_one<'a>(
         &'a self,
-        group: &'a Planned,
-        member: usize,
-        thread: Option<u32>,
-        lane: Lane,
+        (request, attr): (&'a Request, Attr),
+        scope: Scope<'a>,
         leader: Option<&Fd>,
         opener: &mut dyn Opener,
     ) -> Opened<'a, Fd> {
-        let (request, scope) = (&group.requests[member], self.scope(thread, lane));
-        let mut attr = request.attr.clone();
-        if let Some(instance) = lane.pmu.and_then(|pmu| group.placements[member].get(pmu)) {
-            instance.encoding.apply(&mut attr);
-        }
         let site = Site {
             request,
             host: self.host,
             scope,
-            leader,
+            leader: leader.map(Fd::leader_in_kernel),
         };
         uninterrupted(|| opener.open(&attr, site)).map_err(|error| {
             Box::new(Failure {
@@ -281,7 +305,7 @@ impl Job<'_> {
                 request,
                 attr,
                 scope,
-                is_member: member > 0,
+                is_member: leader.is_some(),
             })
         })
     }
@@ -300,7 +324,8 @@ impl Job<'_> {
         let member = group.requests.len() - 1;
         let in_slot = |(slot, leader): (usize, &Fd)| {
             let (thread, lane) = open.shape.slot(slot);
-            self.open_one(group, member, thread, lane, Some(leader), &mut super::Plain)
+            let scope = self.scope(thread, lane);
+            self.open_one(group.member(member, lane), scope, Some(leader), &mut Plain)
         };
         let descriptors: Opened<'_, Vec<_>> = open.descriptors[0]
             .iter()
@@ -320,6 +345,7 @@ impl Job<'_> {
         })?;
         open.descriptors.push(descriptors);
         open.requests.push(group.requests[member].clone());
+        open.requests[0].caveats = group.requests[0].caveats.clone();
         Ok(())
     }
 

@@ -4,8 +4,13 @@ mod attach;
 mod births;
 mod descriptors;
 pub(crate) mod explain;
+pub(crate) mod fallback;
 mod hotplug;
 pub(crate) mod plan;
+mod probes;
+pub(crate) mod quirks;
+#[cfg(test)]
+mod quirks_tests;
 mod request;
 
 use std::fs::File;
@@ -16,10 +21,11 @@ use std::sync::Arc;
 use perfev_core::{Attr, current_thread_id};
 
 pub(crate) use births::{despite_births, wait_for_births};
-use descriptors::{Job, Planned};
+use descriptors::{Attempt, Job, Planned};
 pub(crate) use descriptors::{OpenGroup, Shape};
 use hotplug::OpenedCpus;
 use plan::Machine;
+use quirks::Drivers;
 pub(crate) use request::{MAX_GROUP, Request, TIMES, period_fault};
 
 use crate::host::{Fd, Host, Refusal, Scope};
@@ -57,22 +63,32 @@ impl Opener for Plain {}
 
 /// Opens `groups`, with their leaders disabled. A process is attached once for all of them.
 pub(crate) fn groups(
-    groups: Vec<Vec<Request>>,
+    mut groups: Vec<Vec<Request>>,
     target: &Target,
     host: &Host,
     opener: &mut dyn Opener,
 ) -> Result<Vec<OpenGroup>> {
-    let mut job = prepare(groups, target, host, opener.ring_bytes().is_some())?;
+    loop {
+        let mut job = prepare(groups, target, host, opener.ring_bytes().is_some())?;
+        match attempt(&mut job, opener) {
+            Ok(opened) => return Ok(job.finish(opened)),
+            Err(error) if !fallback::relax(&mut job, &error) => return Err(error),
+            Err(_) => groups = job.groups.into_iter().map(|group| group.requests).collect(),
+        }
+    }
+}
+
+fn attempt(job: &mut Job<'_>, opener: &mut dyn Opener) -> Result<Attempt> {
     let own_thread;
-    let threads = match &target.tasks {
+    let threads = match &job.target.tasks {
         Tasks::Processes(pids) => {
-            let (opened, is_complete) = attach::attach(&job, pids, opener)?;
+            let (opened, is_complete) = attach::attach(job, pids, opener)?;
             if !is_complete {
                 job.groups
                     .iter_mut()
                     .for_each(|group| group.requests[0].caveats.push(Caveat::ThreadsMayBeMissing));
             }
-            return Ok(job.finish(opened));
+            return Ok(opened);
         }
         Tasks::ThisThread => {
             own_thread = [current_thread_id()];
@@ -82,8 +98,7 @@ pub(crate) fn groups(
         Tasks::Command { pid, .. } => std::slice::from_ref(pid),
         Tasks::Everything | Tasks::CgroupPath(_) | Tasks::CgroupDirectory(_) => &[],
     };
-    let opened = job.open_all(threads, false, opener)?;
-    Ok(job.finish(opened))
+    job.open_all(threads, false, opener)
 }
 
 /// The commonest case without a plan: one plain event that follows the calling thread. Returns its
@@ -105,28 +120,32 @@ pub(crate) fn try_extend(group: &mut OpenGroup, member: &Request, target: &Targe
     if member.attr.inherit() {
         return Ok(false);
     }
-    // Later members add nothing to the plan that the leader and the first hardware member do not.
-    let hardware = group
-        .requests
-        .iter()
-        .skip(1)
-        .find(|request| !request.is_software());
-    let deciding = [&group.requests[0]]
-        .into_iter()
-        .chain(hardware)
-        .chain([member])
-        .cloned()
-        .collect();
-    let host = group.host.clone();
-    let job = prepare(vec![deciding], target, &host, false)?;
-    if job.groups[0].plan != group.shape.plan {
-        return Ok(false);
+    // Software members add nothing to the plan.
+    let others = group.requests[1..].iter().filter(|r| !r.is_software());
+    let deciding = [&group.requests[0]].into_iter().chain(others);
+    let mut deciding = Vec::from_iter(deciding.chain([member]).cloned());
+    let (host, last) = (group.host.clone(), deciding.len() - 1);
+    let is_led = matches!(group.descriptors[0][0], Fd::Led(_));
+    loop {
+        let mut job = prepare(vec![deciding], target, &host, false)?;
+        let Planned { plan, head, .. } = &job.groups[0];
+        let keeps_leader = head
+            .as_ref()
+            .is_none_or(|head| is_led && head.moved != Some(last));
+        if *plan != group.shape.plan || !keeps_leader {
+            return Ok(false);
+        }
+        match job.extend(group) {
+            Err(error) if fallback::relax(&mut job, &error) => {
+                deciding = job.groups.remove(0).requests;
+            }
+            result => return result.map(|()| true),
+        }
     }
-    job.extend(group).map(|()| true)
 }
 
 fn prepare<'t>(
-    groups: Vec<Vec<Request>>,
+    mut groups: Vec<Vec<Request>>,
     target: &'t Target,
     host: &'t Host,
     has_rings: bool,
@@ -162,12 +181,28 @@ fn prepare<'t>(
         Default::default()
     };
     let cpus = needs_cpus.then(|| Arc::new(OpenedCpus::note(host, target, &online)));
-    let machine = Machine { online, core_kinds };
+    let chosen = target.cpus.iter().flatten();
+    let chosen = chosen.filter(|_| target.is_cpu_wide() && requests().any(Request::is_uncore));
+    let machine = Machine {
+        online,
+        core_kinds,
+        neighbours: chosen.map(|cpu| host.neighbours(cpu)).collect(),
+    };
     let cgroup = open_cgroup(target, host).map_err(describe)?;
+    let drivers = Drivers::of(host, requests());
+    for request in groups.iter_mut().flatten() {
+        drivers.adapt(&mut request.attr);
+    }
 
-    let plan = |requests: Vec<Request>| {
+    let plan = |mut requests: Vec<Request>| {
         let (plan, placements) = plan::plan(&requests, target, &machine, per_cpu)?;
+        let is_whole = plan::is_whole(&plan, target, &machine);
+        quirks::label(&mut requests, &plan, &placements, is_whole);
+        let head = drivers.head(&requests, &placements);
+        fallback::check_fit(&requests, target, host)?;
+        probes::define(&mut requests, target, host)?;
         Ok(Planned {
+            head: head.map_err(|error| error.with_target(target))?,
             requests,
             plan,
             placements,

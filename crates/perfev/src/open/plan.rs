@@ -12,6 +12,9 @@ pub(crate) struct Machine {
     pub(crate) online: CpuSet,
     /// Empty unless there are several.
     pub(crate) core_kinds: Vec<CoreKind>,
+    /// For each chosen CPU, the sets that it shares hardware with, the smallest first. Only
+    /// uncore events need them.
+    pub(crate) neighbours: Vec<Vec<CpuSet>>,
 }
 
 /// One copy of the group. Each watched task gets one copy for every lane.
@@ -60,10 +63,11 @@ pub(crate) fn plan(
     machine: &Machine,
     per_cpu: bool,
 ) -> Result<(Plan, Placements)> {
-    let placements: Placements = group
+    let mut placements: Placements = group
         .iter()
         .map(|request| place(request, machine))
         .collect();
+    narrow(group, &mut placements);
     let homes = shared_homes(group, &placements, target)?;
     let wanted = wanted_cpus(target, machine).map_err(|error| group[0].describe(error, target))?;
 
@@ -81,9 +85,12 @@ pub(crate) fn plan(
         let home = homes.get(pmu);
         let pmu = home.map(|_| pmu);
         if splits_cpus {
-            let cpus = wanted
-                .iter()
-                .filter(|&cpu| home.is_none_or(|home| is_home(home, cpu)));
+            let cpus = match home.and_then(|home| Some((home.cpus.as_ref()?, home.is_core))) {
+                Some((mask, false)) => readers(mask, wanted, machine),
+                Some((own, true)) => wanted.iter().filter(|&cpu| own.contains(cpu)).collect(),
+                None => wanted.clone(),
+            };
+            let cpus = cpus.iter();
             lanes.extend(cpus.map(|cpu| Lane {
                 cpu: Some(cpu),
                 pmu,
@@ -98,10 +105,13 @@ pub(crate) fn plan(
             .iter()
             .flat_map(|home| home.cpus.iter().flatten())
             .collect();
-        let error = Error::invalid(
-            format!("its PMU counts only on CPUs {cpus}"),
-            "include one of those in the target",
-        );
+        let error = match cpus.is_empty() {
+            true => offline(&names(homes)),
+            false => Error::invalid(
+                format!("only {} can count it, on CPUs {cpus}", names(homes)),
+                "include one of those in the target",
+            ),
+        };
         return Err(group.last().unwrap_or(&group[0]).describe(error, target));
     }
 
@@ -131,6 +141,50 @@ pub(crate) fn plan(
         },
         placements,
     ))
+}
+
+pub(crate) fn offline(pmu: &str) -> Error {
+    Error::invalid(
+        format!("every CPU of {pmu} is offline"),
+        "bring one back with `echo 1 > /sys/devices/system/cpu/cpuN/online`",
+    )
+}
+
+/// The CPUs through which an uncore PMU counts for the wanted ones. Its `cpumask` has one CPU of
+/// each package, die or core, without saying which, so it is the nearest that counts.
+fn readers(mask: &CpuSet, wanted: &CpuSet, machine: &Machine) -> CpuSet {
+    let in_mask = |cpus: &CpuSet| Vec::from_iter(cpus.iter().filter(|&cpu| mask.contains(cpu)));
+    let nearest = |sets: &Vec<CpuSet>| sets.iter().map(in_mask).find(|cpus| !cpus.is_empty());
+    let others = machine.neighbours.iter().filter_map(nearest).flatten();
+    in_mask(wanted).into_iter().chain(others).collect()
+}
+
+/// Whether the plan's kinds of core, if it has any, cover every CPU of the target.
+pub(crate) fn is_whole(plan: &Plan, target: &Target, machine: &Machine) -> bool {
+    let is_planned = |kind: &CoreKind| plan.pmus.iter().any(|pmu| pmu.name == kind.name);
+    let wanted = target.cpus.as_ref().unwrap_or(&machine.online);
+    let mut kinds = machine.core_kinds.iter();
+    kinds.all(|kind| is_planned(kind) || !kind.cpus.iter().any(|cpu| wanted.contains(cpu)))
+}
+
+/// Keeps a group to the kinds of core that have all of its events, if there are such.
+fn narrow(group: &[Request], placements: &mut Placements) {
+    for (request, homes) in group.iter().zip(&mut *placements) {
+        homes.retain(|home| !request.lacking_pmus.contains(&home.pmu));
+    }
+    let placed = || placements.iter().filter(|homes| !homes.is_empty());
+    let is_common = |home: &&Instance| {
+        home.is_core && placed().all(|homes| homes.iter().any(|other| other.pmu == home.pmu))
+    };
+    let common = placed().next().into_iter().flatten().filter(is_common);
+    let common = Vec::from_iter(common.map(|home| home.pmu.clone()));
+    for homes in placements.iter_mut().filter(|_| !common.is_empty()) {
+        homes.retain(|home| common.contains(&home.pmu));
+    }
+}
+
+fn names(homes: &[Instance]) -> String {
+    Vec::from_iter(homes.iter().map(|home| &*home.pmu)).join(" and ")
 }
 
 fn wanted_cpus<'a>(target: &'a Target, machine: &'a Machine) -> Result<&'a CpuSet> {
@@ -184,7 +238,7 @@ fn place(request: &Request, machine: &Machine) -> Vec<Instance> {
 }
 
 /// The event as one kind of core counts it, if that kind is meant.
-fn on_core_kind(mut encoding: Encoding, kind: &CoreKind) -> Option<Instance> {
+pub(crate) fn on_core_kind(mut encoding: Encoding, kind: &CoreKind) -> Option<Instance> {
     let shift = sys::PERF_PMU_TYPE_SHIFT;
     if encoding.is_generic_hardware() {
         let named = (encoding.config[0] >> shift) as u32;
@@ -217,13 +271,6 @@ fn shared_homes<'a>(
         .filter(|(_, homes)| !homes.is_empty());
     let Some((first, homes)) = placed.next() else {
         return Ok(&[]);
-    };
-    let names = |homes: &[Instance]| {
-        homes
-            .iter()
-            .map(|home| &*home.pmu)
-            .collect::<Vec<_>>()
-            .join(" and ")
     };
     match placed.find(|(_, others)| names(others) != names(homes)) {
         None => Ok(homes),

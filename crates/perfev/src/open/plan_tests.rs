@@ -13,6 +13,7 @@ fn machine(online: &str, kinds: &[(&str, u32, &str)]) -> Machine {
     Machine {
         online: online.parse().unwrap(),
         core_kinds: kinds.iter().map(kind).collect(),
+        neighbours: Vec::new(),
     }
 }
 
@@ -226,11 +227,13 @@ fn per_cpu_rings_pool_a_tasks_times() {
 }
 
 #[test]
-fn a_group_cannot_span_pmus() {
-    let group = [
-        Hardware::CPU_CYCLES.into(),
-        on_pmus(&[("cpu_atom", 10, "4-5")], true),
-    ];
+fn a_group_narrows_to_its_common_kind_of_core_and_cannot_span_pmus() {
+    let atom = on_pmus(&[("cpu_atom", 10, "4-5")], true);
+    let group = [atom.clone(), Hardware::CPU_CYCLES.into()];
+    let (opens, _) = planned(&group, &Target::this_thread(), &hybrid_intel(), false).unwrap();
+    assert_eq!(opens, [(Some(4), 0, 10 << 32), (Some(5), 0, 10 << 32)]);
+
+    let group = [on_pmus(&[("cpu_core", 4, "0-3")], true), atom];
     let error = planned(&group, &Target::this_thread(), &hybrid_intel(), false).unwrap_err();
-    assert!(error.reason().contains("cpu_core and cpu_atom"), "{error}");
+    assert!(error.reason().contains("cannot span PMUs"), "{error}");
 }

@@ -3,6 +3,7 @@
 use perfev_core::Attr;
 use perfev_sys as sys;
 
+use super::quirks;
 use crate::event::{Encoding, Event, Modes, Software};
 use crate::host::Host;
 use crate::host::trial::Support;
@@ -14,6 +15,8 @@ pub(crate) const MAX_GROUP: usize = 681;
 /// The kernel raises a shorter period of a clock event to this without a word.
 const MIN_CLOCK_PERIOD: u64 = 10_000;
 
+const MAX_PRECISION: u8 = 3;
+
 pub(crate) const TIMES: ReadFormat =
     ReadFormat::TOTAL_TIME_ENABLED.union(ReadFormat::TOTAL_TIME_RUNNING);
 
@@ -23,7 +26,16 @@ pub(crate) struct Request {
     pub(crate) attr: Attr,
     /// Whether to enable it once all of its descriptors are open.
     pub(crate) starts_enabled: bool,
+    /// Those of a group are its first request's.
     pub(crate) caveats: Vec<Caveat>,
+    /// The kinds of core that it counts on, unless those are all of its target's.
+    pub(crate) core_kind: Option<String>,
+    /// The kinds of core that have turned out not to have it.
+    pub(super) lacking_pmus: Vec<String>,
+    /// How far `precise_ip` may be lowered if the kernel refuses.
+    pub(super) least_precision: u8,
+    /// Whether it is a probe that has been defined in tracefs.
+    pub(super) is_defined: bool,
 }
 
 impl Request {
@@ -162,13 +174,26 @@ impl Request {
         attr.set_mmap2(attr.mmap2() || attr.build_id());
         attr.set_mmap(attr.mmap() || (attr.mmap2() && !attr.mmap_data()));
         let mut request = Self {
+            least_precision: attr.precise_ip(),
             event,
             attr,
             starts_enabled: false,
             caveats: Vec::new(),
+            core_kind: None,
+            lacking_pmus: Vec::new(),
+            is_defined: false,
         };
+        if builder.highest_precision && request.is_on_core() && request.attr.sample_period() != 0 {
+            request.attr.set_precise_ip(MAX_PRECISION);
+        }
         request.add_read_format(TIMES);
         request
+    }
+
+    pub(super) fn warn(&mut self, caveat: Caveat) {
+        if !self.caveats.contains(&caveat) {
+            self.caveats.push(caveat);
+        }
     }
 
     pub(crate) fn read_format(&self) -> ReadFormat {
@@ -207,6 +232,17 @@ impl Request {
                     || self.attr.event_type() == sys::PERF_TYPE_RAW
             }
         }
+    }
+
+    /// Whether its PMU counts for whole packages or the like, and cannot follow a task.
+    pub(crate) fn is_uncore(&self) -> bool {
+        let mut instances = self.event.instances.iter();
+        instances.any(|instance| !instance.is_core && instance.cpus.is_some())
+    }
+
+    /// Whether it is a top-down event of Intel's, whose counter holds no count of its own.
+    pub(crate) fn is_share_of_slots(&self) -> bool {
+        quirks::intel_code(&self.event, &self.attr).is_some_and(quirks::is_share_of_slots)
     }
 
     pub(crate) fn describe(&self, error: Error, target: &Target) -> Error {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::metric::{Identity, Metric};
+use crate::event::Event;
 use crate::spec::Entry;
 use crate::{Error, Reading, Result, Snapshot};
 
@@ -15,16 +16,36 @@ pub(super) struct Label {
     pub(super) scale: f64,
     /// `None` for `duration_time`.
     pub(super) identity: Option<Identity>,
+    /// Its kinds of core, unless those are all, and its name with them.
+    pub(super) part: Option<(String, String)>,
 }
 
 impl Label {
     pub(super) fn of(entry: &Entry) -> Arc<Self> {
+        Self::on(entry, None)
+    }
+
+    pub(super) fn on(entry: &Entry, core_kind: Option<String>) -> Arc<Self> {
         let event = entry.builder().map(|builder| builder.as_event());
+        let qualified = |kind: &str| {
+            let is_renamed = |event: &Event| {
+                event.name() != event.spelling() && event.spelling().starts_with(kind)
+            };
+            match entry.name() {
+                name if name.to_ascii_lowercase().contains(kind)
+                    || event.is_some_and(is_renamed) =>
+                {
+                    name.to_owned()
+                }
+                name => format!("{kind}/{name}/"),
+            }
+        };
         Arc::new(Self {
+            part: core_kind.map(|kind| (kind.clone(), qualified(&kind))),
             name: entry.name().to_owned(),
             unit: event.map_or("ns", |event| event.unit()).to_owned(),
             scale: event.map_or(1.0, |event| event.scale()),
-            identity: entry.builder().map(|builder| Identity::of(builder.attr())),
+            identity: entry.builder().map(Identity::of),
         })
     }
 }
@@ -69,6 +90,21 @@ impl Count {
     #[must_use]
     pub fn name(&self) -> &str {
         &self.label.name
+    }
+
+    /// On a hybrid CPU, the kind of core that it counts on, such as `cpu_core`, unless it counts
+    /// wherever the target may run. Several kinds are joined with `+`. Its
+    /// [times](Reading::time_enabled) are then those that the target spent there.
+    #[must_use]
+    pub fn core_kind(&self) -> Option<&str> {
+        Some(&self.label.part.as_ref()?.0)
+    }
+
+    /// The name to show: with its [kind of core](Self::core_kind) if it lacks that, as in
+    /// `cpu_core/slots/`, so that a part is not taken for the whole.
+    #[must_use]
+    pub fn qualified_name(&self) -> &str {
+        self.label.part.as_ref().map_or(self.name(), |part| &part.1)
     }
 
     /// The unit of [`value`](Self::value), or "" for a plain count.

@@ -137,8 +137,9 @@ impl Counts {
     ///
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the events differ.
     pub fn plus(&self, other: &Self) -> Result<Self> {
-        let is_same =
-            |a: &Count, b: &Count| a.name() == b.name() && a.label.identity == b.label.identity;
+        let is_same = |a: &Count, b: &Count| {
+            a.qualified_name() == b.qualified_name() && a.label.identity == b.label.identity
+        };
         if !self.matches(other, is_same) {
             let cause = "the counts are of different events";
             return Err(Error::invalid(cause, "open both sets from one list"));

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use perfev_core::Attr;
 use perfev_sys as sys;
 
 use super::Count;
-use crate::event::{CacheId, CacheResult, Hardware, Software};
+use crate::Builder;
+use crate::event::{CacheId, CacheResult, Encoding, Hardware, Software, names};
 
 const PER_SECOND: &str = "/sec";
 
@@ -21,8 +21,9 @@ const PER_SECOND: &str = "/sec";
 /// | branch, cache and TLB misses | their accesses | percent `of all branches`, and the like |
 /// | any other plain count | a clock | `/sec` of CPU time |
 ///
-/// Hardware events pair only if they count in the same modes. A metric is an estimate if either
-/// count is.
+/// Hardware events pair only if they count in the same modes and on the same kinds of core. The
+/// clock of an event of [one kind](Count::core_kind) is its own time. A metric is an estimate if
+/// either count is.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Metric {
     value: f64,
@@ -90,10 +91,18 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    pub(super) fn of(attr: &Attr) -> Self {
+    pub(super) fn of(Builder { event, attr, .. }: &Builder) -> Self {
+        // `cpu_core/instructions/` is the generic event by the PMU's own code.
+        let name = event.spelling().split('/').nth(1);
+        let is_on_core = event.instances.first().is_some_and(|first| first.is_core);
+        let generic = name.filter(|_| is_on_core).and_then(names::generic);
+        let encoding = generic.map_or(Encoding::of(attr), |generic| generic.encoding);
         Self {
-            event_type: attr.event_type(),
-            config: attr.config(),
+            event_type: encoding.event_type,
+            config: match encoding.is_generic_hardware() {
+                true => encoding.config[0] & sys::PERF_HW_EVENT_MASK,
+                false => encoding.config[0],
+            },
             exclusions: [
                 attr.exclude_user(),
                 attr.exclude_kernel(),
@@ -113,23 +122,17 @@ impl Identity {
             )
     }
 
-    /// A generic event's number, without the upper half that may name a kind of core.
-    fn code(self) -> u64 {
-        self.config & sys::PERF_HW_EVENT_MASK
-    }
-
     fn is(self, hardware: Hardware) -> bool {
-        self.event_type == sys::PERF_TYPE_HARDWARE && self.code() == hardware.0
+        self.event_type == sys::PERF_TYPE_HARDWARE && self.config == hardware.0
     }
 
     /// The event that this one is divided by, and the unit of the result.
     fn base(self) -> Option<(Self, &'static str)> {
-        let (code, unit) = match self.event_type {
-            sys::PERF_TYPE_HARDWARE => hardware_base(Hardware(self.code()))?,
-            sys::PERF_TYPE_HW_CACHE => cache_base(self.code())?,
+        let (config, unit) = match self.event_type {
+            sys::PERF_TYPE_HARDWARE => hardware_base(Hardware(self.config))?,
+            sys::PERF_TYPE_HW_CACHE => cache_base(self.config)?,
             _ => return None,
         };
-        let config = self.config - self.code() + code;
         Some((Self { config, ..self }, unit))
     }
 }
@@ -170,7 +173,14 @@ pub(super) fn derive(counts: &mut [Count]) {
     for divisor in &mut divisors {
         divisor.take_if(|(_, value)| *value == 0.0);
     }
-    let clock = divisors.iter().flatten().find(|(id, _)| id.is_clock());
+    let kinds = Vec::from_iter(counts.iter().map(|c| c.core_kind().map(str::to_owned)));
+    let whole = divisors
+        .iter()
+        .zip(&kinds)
+        .filter(|(_, kind)| kind.is_none());
+    let clock = whole
+        .flat_map(|(divisor, _)| divisor)
+        .find(|(id, _)| id.is_clock());
     let cpu_nanoseconds = clock.map(|&(_, value)| value);
 
     for (index, count) in counts.iter_mut().enumerate() {
@@ -180,7 +190,8 @@ pub(super) fn derive(counts: &mut [Count]) {
         let ratio = identity.base().and_then(|(base, unit)| {
             // If the list has it twice, the nearer one is likelier to be in the same group.
             let candidates = divisors.iter().enumerate().filter_map(|(place, divisor)| {
-                let (_, total) = divisor.filter(|&(id, _)| id == base)?;
+                let (_, total) =
+                    divisor.filter(|&(id, _)| id == base && kinds[place] == kinds[index])?;
                 Some((place.abs_diff(index), total))
             });
             let (_, total) = candidates.min_by_key(|&(distance, _)| distance)?;
@@ -192,7 +203,11 @@ pub(super) fn derive(counts: &mut [Count]) {
                 is_percentage,
             })
         });
-        count.metric = match cpu_nanoseconds {
+        let time = match (&kinds[index], count.reading()) {
+            (Some(_), Ok(own)) => cpu_nanoseconds.map(|_| own.time_enabled().as_nanos() as f64),
+            _ => cpu_nanoseconds,
+        };
+        count.metric = match time.filter(|&time| time > 0.0) {
             _ if ratio.is_some() => ratio,
             _ if identity.is_clock() && !count.elapsed.is_zero() => {
                 let share = value / count.elapsed.as_nanos() as f64;
@@ -258,6 +273,7 @@ mod tests {
         counts[1].label = std::sync::Arc::new(crate::set::Label {
             name: "energy".into(),
             unit: "Joules".into(),
+            part: None,
             ..*counts[1].label
         });
         super::derive(&mut counts);

@@ -47,6 +47,8 @@ pub struct CounterSet {
     caveats: Vec<Caveat>,
     target: Target,
     host: Host,
+    /// What had been counted at the last reset.
+    baseline: Option<Counts>,
     time_counted: Duration,
     enabled_at: Option<Instant>,
 }
@@ -81,13 +83,20 @@ impl CounterSet {
             caveats: Vec::new(),
             target: target.clone(),
             host: host.clone(),
+            baseline: None,
             time_counted: Duration::ZERO,
             enabled_at: None,
         };
         for (entry, error) in refusals {
             set.entries[entry].1 = Outcome::Failed(error);
         }
+        let listed = Vec::from_iter(events.entries());
         for (group, entries) in groups {
+            if let Some(kind) = &group.requests[0].core_kind {
+                for &entry in &entries {
+                    set.entries[entry].0 = Label::on(listed[entry], Some(kind.clone()));
+                }
+            }
             let leader = Counter::each(group, target).swap_remove(0);
             for caveat in leader.caveats_at_opening() {
                 if !set.caveats.contains(&caveat) {
@@ -148,13 +157,31 @@ impl CounterSet {
         self.time_counted + self.enabled_at.map_or(Duration::ZERO, |at| at.elapsed())
     }
 
-    /// What has been counted since the set was opened. For a span, see [`Counts::since`].
+    /// Sets every count and the elapsed time to zero. It neither starts nor stops counting.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Self::read).
+    pub fn reset(&mut self) -> Result<()> {
+        self.baseline = Some(self.read_since_opening()?);
+        Ok(())
+    }
+
+    /// What has been counted since the set was opened or reset. For a span, see [`Counts::since`].
     ///
     /// # Errors
     ///
     /// If the kernel refuses a read. A pinned event that found no room fails only its own
     /// [`Count`].
     pub fn read(&self) -> Result<Counts> {
+        let counts = self.read_since_opening()?;
+        match &self.baseline {
+            Some(baseline) => counts.since(baseline),
+            None => Ok(counts),
+        }
+    }
+
+    fn read_since_opening(&self) -> Result<Counts> {
         let mut entries = self.entries.clone();
         let mut outlines = Vec::new();
         for (leader, members) in &self.groups {

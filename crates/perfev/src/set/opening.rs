@@ -1,10 +1,13 @@
 //! Opening a list's groups, and finding out which of their events cannot be counted.
 
+use std::collections::HashMap;
+use std::mem::take;
+
 use perfev_sys::PERF_TYPE_TRACEPOINT;
 
 use crate::event::{Event, Software};
 use crate::host::Host;
-use crate::open::{self, OpenGroup, Request, explain};
+use crate::open::{self, OpenGroup, Request, explain, fallback, quirks};
 use crate::spec::{Entry, EventList};
 use crate::target::Tasks;
 use crate::{Builder, Error, ErrorKind, Group, Result, Target};
@@ -47,13 +50,15 @@ pub(super) fn open(
         opened: Opened::default(),
     };
     let mut next_entry = 0..;
-    for group in events.groups() {
+    let mut groups = Vec::from_iter(events.groups().iter().map(|group| {
         let entries = group.entries().iter().zip(&mut next_entry);
-        let named: Vec<_> = entries
-            .filter_map(|(entry, index)| Some((index, as_typed(entry)?)))
-            .collect();
+        let named = entries.filter_map(|(entry, index)| Some((index, as_typed(entry)?)));
+        (Vec::from_iter(named), group.is_weak())
+    }));
+    gather_top_down(&mut groups, host);
+    for (named, is_weak) in &groups {
         let members = named.iter().map(|(index, builder)| (*index, builder));
-        if let Err(error) = sorter.add(members.collect(), group.is_weak()) {
+        if let Err(error) = sorter.add(members.collect(), *is_weak) {
             return Err(for_whole_list(error, sorter.opened, events, target, host));
         }
     }
@@ -81,6 +86,32 @@ pub(super) fn open(
         opened.groups = groups.into_iter().zip(entries).collect();
     }
     Ok(opened)
+}
+
+/// Intel's `slots` and its shares take one counter, for which separate groups would take turns. So
+/// those that stand alone, in the same modes, become one weak group.
+fn gather_top_down(groups: &mut [(Vec<(usize, Builder)>, bool)], host: &Host) {
+    let modes_of = |members: &[(usize, Builder)]| {
+        let [(_, Builder { event, attr, .. })] = members else {
+            return None;
+        };
+        let code = quirks::intel_code(event, attr)?;
+        (code == quirks::SLOTS || quirks::is_share_of_slots(code))
+            .then(|| (attr.exclude_user(), attr.exclude_kernel()))
+            .filter(|_| fallback::names_event(host, "slots"))
+    };
+    let mut firsts = HashMap::new();
+    for index in 0..groups.len() {
+        let Some(modes) = modes_of(&groups[index].0) else {
+            continue;
+        };
+        let (first, members) = (
+            *firsts.entry(modes).or_insert(index),
+            take(&mut groups[index].0),
+        );
+        groups[first].0.extend(members);
+        groups[first].1 = true;
+    }
 }
 
 /// The entry's builder, with its event named so that errors say what the user wrote.

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Count, Counts};
+use crate::event::text::printable;
 use crate::{Error, ErrorKind};
 
 /// The value with its unit, or what stands for a missing one.
@@ -24,20 +25,16 @@ fn figure(count: &Count) -> String {
     }
 }
 
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
-}
-
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = |text: fn(&Count) -> &str| {
             let widths = self.iter().map(|count| text(count).chars().count());
             widths.max().unwrap_or(0)
         };
-        let (units, names) = (width(Count::unit), width(Count::name));
+        let (units, names) = (width(Count::unit), width(Count::qualified_name));
         let mut missing: Vec<(Error, Vec<&str>)> = Vec::new();
         for count in self {
-            let (unit, name) = (printable(count.unit()), printable(count.name()));
+            let (unit, name) = (printable(count.unit()), printable(count.qualified_name()));
             let mut line = format!("{:>15} {unit:units$} {name:names$}", figure(count));
             if let Some(metric) = count.metric() {
                 line += &format!("  # {metric:8}");

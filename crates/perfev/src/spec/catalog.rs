@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use crate::Error;
 use crate::event::names::{self, DURATION_TIME};
 use crate::event::pmu::{self, Pmu};
 use crate::event::text::{has_wildcard, matches};
 use crate::event::tracefs::Tracefs;
 use crate::event::{Event, Hardware, Software};
-use crate::host::{Host, Scope, trial};
+use crate::host::Host;
+use crate::open::{fallback, plan};
+use crate::{CpuSet, Error};
 
 /// Lists the events of this machine.
 ///
@@ -28,14 +29,14 @@ use crate::host::{Host, Scope, trial};
 #[must_use]
 pub fn available() -> Catalog {
     let host = &Host::current();
+    let mut kinds = host.hybrid_kinds().unwrap_or_default();
+    kinds.retain(|kind| !kind.cpus.is_empty());
     Catalog::of(host, &|event| {
-        let mut attr = trial::dummy();
-        event.encoding.apply(&mut attr);
-        let refusal = host.refusal(&attr, Scope::this_thread());
-        !matches!(
-            refusal,
-            Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
-        )
+        let on_kinds = kinds
+            .iter()
+            .filter_map(|kind| plan::on_core_kind(event.encoding, kind));
+        let mut encodings = on_kinds.map(|home| home.encoding).chain([event.encoding]);
+        encodings.any(|encoding| fallback::is_known(encoding, host))
     })
 }
 
@@ -124,6 +125,10 @@ impl Catalog {
             let Some(pmu) = self.or_gap(Pmu::named(host, name).map(Some)) else {
                 continue;
             };
+            if pmu.instance.is_core && pmu.instance.cpus.as_ref().is_some_and(CpuSet::is_empty) {
+                self.gaps.push(plan::offline(name));
+                continue;
+            }
             for alias in pmu.alias_names() {
                 let Some(alias) = self.or_gap(pmu.alias(&alias)) else {
                     continue;

@@ -10,9 +10,10 @@ use std::io;
 use perfev_core::{Attr, OpenStep, page_size};
 use perfev_sys as sys;
 
-pub(crate) use permission::sandboxed;
+pub(crate) use permission::{sandboxed, unprivileged_probe};
 
-use super::Request;
+use super::quirks::Drivers;
+use super::{Request, fallback};
 use crate::error::FEWER_DESCRIPTORS;
 use crate::event::{Encoding, Hardware};
 use crate::host::{Host, Refusal, Scope, trial};
@@ -162,11 +163,19 @@ fn bad_event(failure: &Failure<'_>, errno: i32, target: &Target, host: &Host) ->
             "another event has the PMU to itself",
             "stop the other profiler or tracer",
         ),
-        _ if failure.is_member && host.refusal(attr, failure.scope).is_none() => error(
-            ErrorKind::GroupTooLarge,
-            "it opens alone but not in this group: the group is too large for the PMU's counters or for one read, or spans PMUs",
-            "split the group",
-        ),
+        // A top-down event never opens alone.
+        _ if failure.is_member
+            && (failure.request.is_share_of_slots()
+                && attr.config() & !0xffff == 0
+                && attr.precise_ip() == 0
+                || host.refusal(attr, failure.scope).is_none()) =>
+        {
+            error(
+                ErrorKind::GroupTooLarge,
+                "it opens alone but not in this group: the group is too large for the PMU's counters or for one read, or spans PMUs",
+                "split the group",
+            )
+        }
         _ => {
             bad_target(failure, target, host).unwrap_or_else(|| bad_settings(failure, errno, host))
         }
@@ -174,13 +183,7 @@ fn bad_event(failure: &Failure<'_>, errno: i32, target: &Target, host: &Host) ->
 }
 
 fn bad_target(failure: &Failure<'_>, target: &Target, host: &Host) -> Option<Error> {
-    let is_uncore = failure
-        .request
-        .event
-        .instances
-        .iter()
-        .any(|instance| !instance.is_core && instance.cpus.is_some());
-    if is_uncore && failure.scope.thread.is_some() {
+    if failure.request.is_uncore() && failure.scope.thread.is_some() {
         let cause = "its PMU counts for whole CPUs or sockets, and cannot follow a task";
         return Some(Error::invalid(
             cause,
@@ -208,12 +211,13 @@ fn bad_settings(failure: &Failure<'_>, errno: i32, host: &Host) -> Error {
         return Error::new(ErrorKind::NoPmu, "there is no hardware PMU here, as in most virtual machines")
             .with_hint("try a software event such as task-clock or page-faults, or enable the VM's virtual PMU");
     }
+    if let Some(error) = broken_rule(failure, errno, host) {
+        return error;
+    }
     let named_pmu = attr.config() & !u64::from(u32::MAX);
     if Encoding::of(attr).is_generic_hardware()
         && named_pmu != 0
-        && host
-            .refusal(cycles.set_config(named_pmu), Scope::this_thread())
-            .is_some()
+        && !fallback::is_known(Encoding::of(cycles.set_config(named_pmu)), host)
     {
         let cause = "this CPU has several kinds of core, and this kernel cannot send a generic event to each \
                      (Linux 5.13 can on x86, and 6.6 on Arm)";
@@ -234,12 +238,77 @@ fn bad_settings(failure: &Failure<'_>, errno: i32, host: &Host) -> Error {
             "this kernel has no such tracepoint",
             "ids change between boots, so look it up by name",
         ),
-        _ if attr.probe().is_some() => (
-            "the kernel cannot put a probe there",
-            "check the function or file, and the offset",
+        _ if attr.probe().is_some() => return misplaced_probe(),
+        _ => return missing_event(failure, host),
+    };
+    Error::new(ErrorKind::UnsupportedEvent, cause).with_hint(hint)
+}
+
+pub(crate) fn misplaced_probe() -> Error {
+    Error::new(
+        ErrorKind::UnsupportedEvent,
+        "the kernel cannot put a probe there",
+    )
+    .with_hint("check the function or file, and the offset")
+}
+
+/// Rules of the cores' drivers that taking options away would blame on the wrong one.
+fn broken_rule(failure: &Failure<'_>, errno: i32, host: &Host) -> Option<Error> {
+    let (attr, request) = (&failure.attr, failure.request);
+    let drivers = Drivers::of(host, [request].into_iter());
+    let (cause, hint) = match errno {
+        libc::EINVAL if drivers.ibs_refuses_modes(attr) => (
+            "AMD's IBS, which takes the precise samples, cannot leave out a mode on this kernel (Linux 6.14 can)",
+            "count every mode, with :ukh, or do without precision",
+        ),
+        libc::EINVAL | libc::EOPNOTSUPP
+            if request.is_on_core() && attr.precise_ip() > 0 && attr.sample_period() == 0 =>
+        {
+            (
+                "precision is for samples, and this event only counts",
+                "leave out the modifier p, or write P",
+            )
+        }
+        libc::EOPNOTSUPP
+            if request.is_on_core()
+                && attr.exclude_host()
+                && fallback::must_exclude_guests(host) =>
+        {
+            (
+                "this PMU cannot count in guests, or a guest has it to itself",
+                "leave out the modifier G",
+            )
+        }
+        libc::ENODATA => (
+            "on this CPU, its samples have a data source only behind mem-loads-aux",
+            "put mem-loads-aux before it in a group",
+        ),
+        _ => return None,
+    };
+    Some(Error::new(ErrorKind::Unsupported, cause).with_hint(hint))
+}
+
+/// An event that is listed is never called missing.
+fn missing_event(failure: &Failure<'_>, host: &Host) -> Error {
+    let (encoding, instances) = (
+        Encoding::of(&failure.attr),
+        &failure.request.event.instances,
+    );
+    let exists = match encoding.is_generic_hardware() {
+        true => fallback::is_known(encoding, host),
+        false => !instances.is_empty(),
+    };
+    let (cause, hint) = match &instances[..] {
+        _ if exists => (
+            "its PMU refuses it with these settings, or on this target".into(),
+            "check its terms and modifiers; some events only sample, and some only watch CPUs",
+        ),
+        [only] if only.cpus.is_some() => (
+            format!("{} does not have this generic event", only.pmu),
+            "leave the PMU out, to count it on the kinds of core that have it",
         ),
         _ => (
-            "this machine's PMUs do not have the event",
+            "this machine's PMUs do not have the event".into(),
             "`perfev list` shows those that they have",
         ),
     };

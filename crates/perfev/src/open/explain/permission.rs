@@ -8,6 +8,9 @@ use crate::event::{Encoding, Modes, Software};
 use crate::host::{Capability, Host, PMU_DIRECTORY, Scope, trial};
 use crate::{Error, ErrorKind};
 
+/// The bit of an Intel event's code.
+const ANY_THREAD: u64 = 1 << 21;
+
 fn error(cause: impl Into<String>, hint: impl Into<String>) -> Error {
     Error::new(ErrorKind::PermissionDenied, cause).with_hint(hint)
 }
@@ -16,6 +19,13 @@ pub(crate) fn sandboxed() -> Error {
     error(
         "a seccomp filter denies perf_event_open, as a container's does by default",
         "start the container with `--cap-add PERFMON`, or with a seccomp profile that allows the call",
+    )
+}
+
+pub(crate) fn unprivileged_probe() -> Error {
+    error(
+        "probes need CAP_SYS_ADMIN, or for a kprobe CAP_PERFMON, at any paranoid level",
+        "run as root",
     )
 }
 
@@ -35,10 +45,7 @@ pub(super) fn denied(failure: &Failure<'_>, errno: i32, host: &Host) -> Error {
     let kprobe_type = host.value(format!("{PMU_DIRECTORY}/kprobe/type"));
     let is_probe = attr.probe().is_some() || kprobe_type == Some(attr.event_type());
     if is_probe && !is_admin {
-        return error(
-            "probes need CAP_SYS_ADMIN, or for a kprobe CAP_PERFMON, at any paranoid level",
-            "run as root",
-        );
+        return unprivileged_probe();
     }
     if attr.namespaces() && !is_monitor {
         return error(
@@ -83,6 +90,7 @@ pub(super) fn denied(failure: &Failure<'_>, errno: i32, host: &Host) -> Error {
 fn needed_level(attr: &Attr, failure: &Failure<'_>) -> (i32, &'static str) {
     let has = |field| attr.sample_type() & field != 0;
     let kernel_branches = sys::PERF_SAMPLE_BRANCH_KERNEL | sys::PERF_SAMPLE_BRANCH_HV;
+    let is_x86 = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
     let is_raw_tracepoint =
         attr.event_type() == sys::PERF_TYPE_TRACEPOINT && has(sys::PERF_SAMPLE_RAW);
     if is_raw_tracepoint
@@ -91,6 +99,11 @@ fn needed_level(attr: &Attr, failure: &Failure<'_>) -> (i32, &'static str) {
         (-1, "a tracepoint's payload")
     } else if failure.scope.thread.is_none() {
         (0, "watching whole CPUs or a cgroup")
+    } else if is_x86 && attr.event_type() == sys::PERF_TYPE_RAW && attr.config() & ANY_THREAD != 0 {
+        (
+            0,
+            "the term `any`, which also counts the core's other thread,",
+        )
     } else if failure.request.event.modes() == Modes::KernelOnly {
         (1, "this event fires only in kernel mode, which")
     } else if !attr.exclude_kernel() {

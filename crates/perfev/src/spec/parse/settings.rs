@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use perfev_record::Printable;
+
 use super::error::{Mistake, Parsed};
 use super::syntax::{Term, Word};
-use crate::event::text::{cite, is_unprintable};
-use crate::host::{Host, Scope};
+use crate::event::text::cite;
 use crate::{Builder, SampleFlag};
 
 pub(super) const TERMS: [&str; 8] = [
@@ -194,38 +195,10 @@ impl Settings {
             let hint = "write `p` at most three times, those of the group included";
             return Err(Mistake::new(&self.span, "the highest precision is 3", hint));
         }
-        let highest = if has('P') {
-            highest_precision(builder)
-        } else {
-            0
-        };
-        builder.attr.set_precise_ip(highest.max(precision as u8));
+        builder.attr.set_precise_ip(precision as u8);
+        builder.highest_precision |= has('P');
         Ok(())
     }
-}
-
-/// Asks the kernel, since it depends on the event as well as on the CPU.
-fn highest_precision(builder: &Builder) -> u8 {
-    let encoding = builder.event.encoding;
-    let is_on_core = encoding.is_generic_hardware()
-        || encoding.event_type == perfev_sys::PERF_TYPE_RAW
-        || builder
-            .event
-            .instances
-            .iter()
-            .any(|instance| instance.is_core);
-    let mut attr = builder.attr.clone();
-    attr.set_freq(false).set_sample_period(1 << 20);
-    let host = Host::current();
-    let opens = |&level: &u8| {
-        host.refusal(attr.set_precise_ip(level), Scope::this_thread())
-            .is_none()
-    };
-    (1..=3)
-        .rev()
-        .filter(|_| is_on_core)
-        .find(opens)
-        .unwrap_or(0)
 }
 
 fn is_on(term: &Term) -> Parsed<bool> {
@@ -251,7 +224,7 @@ fn in_range(term: &Term, least: u64, most: u64) -> Parsed<u64> {
 
 /// A name that reports will show.
 pub(super) fn label(word: &Word) -> Parsed<String> {
-    if word.text.is_empty() || word.text.contains(is_unprintable) {
+    if word.text.is_empty() || word.text.contains(Printable::escapes) {
         let reason = format!(
             "the name {} is empty or has control characters",
             cite(&word.text)

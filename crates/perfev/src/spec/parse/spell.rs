@@ -60,6 +60,7 @@ pub(in crate::spec) fn modifiers(builder: &Builder) -> String {
         ('p', attr.precise_ip() > 0),
         ('p', attr.precise_ip() > 1),
         ('p', attr.precise_ip() > 2),
+        ('P', builder.highest_precision),
         ('S', attr.sample_type() & SampleFlag::READ.bits() != 0),
         ('D', attr.pinned()),
         ('e', attr.exclusive()),
