@@ -46,9 +46,10 @@ const LAYERS: &[Layer] = &[
         optional: &["serde", "zstd"],
         ..layer("perfev-data", &["perfev-record", "thiserror"])
     },
+    layer("perfev-binary", &["perfev-record", "libc", "object", "twox-hash"]),
     Layer { optional: &["perfev-data"], ..layer("perfev-profile", &[
-        "perfev-record", "blazesym", "cpp_demangle", "flate2", "framehop", "hashbrown",
-        "libc", "object", "prost", "rustc-demangle", "serde_json",
+        "perfev-binary", "perfev-record", "addr2line", "cpp_demangle", "flate2", "framehop", "gimli", "hashbrown",
+        "lzma-rust2", "object", "prost", "rustc-demangle", "ruzstd", "serde_json",
     ]) },
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),

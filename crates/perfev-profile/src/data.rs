@@ -83,8 +83,12 @@ impl Profile {
             cause,
             partial: None,
         })?;
-        let mut profiler = Profiler::new(Options::new().for_recording(reader.metadata()));
-        if let Ok(written) = path.as_ref().metadata().and_then(|file| file.modified()) {
+        let written = path.as_ref().metadata().and_then(|file| file.modified());
+        let mut profiler = Profiler::new(Options {
+            recorded_before: written.as_ref().ok().copied(),
+            ..Options::new().for_recording(reader.metadata())
+        });
+        if let Ok(written) = written {
             profiler.set_end_time(written);
         }
         let outcome = profiler.read(&mut reader);

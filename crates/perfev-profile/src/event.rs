@@ -6,6 +6,7 @@ use perfev_record::{AttrFlag, AttrView, EventType, SampleFlag};
 const CPU_CLOCK: u64 = 0;
 const TASK_CLOCK: u64 = 1;
 const CONTEXT_SWITCHES: u64 = 3;
+const CLOCK_MONOTONIC: i32 = 1;
 /// The default of `kernel.perf_event_max_stack`.
 const DEFAULT_MAX_STACK: usize = 127;
 
@@ -33,6 +34,8 @@ pub struct Event {
     pmu_type: Option<u32>,
     pub(crate) max_stack: usize,
     pub(crate) inherits: bool,
+    /// Whether its times are those of a jitdump.
+    pub(crate) is_monotonic: bool,
     pub(crate) ids: Vec<u64>,
 }
 
@@ -56,6 +59,7 @@ impl Event {
             pmu_type: None,
             max_stack: DEFAULT_MAX_STACK,
             inherits: false,
+            is_monotonic: false,
             ids: Vec::new(),
             name,
         }
@@ -83,6 +87,7 @@ impl Event {
         if attr.sample_max_stack() != 0 {
             event.max_stack = attr.sample_max_stack().into();
         }
+        event.is_monotonic = attr.clockid() == Some(CLOCK_MONOTONIC);
         event.inherits = attr.flags().contains(AttrFlag::INHERIT);
         event
     }

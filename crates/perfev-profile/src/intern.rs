@@ -86,6 +86,10 @@ impl<T> Slices<T> {
         &self.items
     }
 
+    pub fn items_mut(&mut self) -> &mut [T] {
+        &mut self.items
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }

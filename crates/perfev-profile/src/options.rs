@@ -1,6 +1,7 @@
 //! Where to find binaries, and how much to keep.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use perfev_record::Arch;
 
@@ -16,7 +17,7 @@ pub enum Origin {
     /// A machine with this kernel release (`uname -r`). If the running release differs, only
     /// binaries that a build id vouches for are read.
     Release(String),
-    /// The recording does not say. Binaries that cannot be checked are read, with a warning.
+    /// The recording does not say. Only binaries that an id or an inode vouches for are read.
     Unknown,
 }
 
@@ -28,6 +29,11 @@ pub struct Options {
     pub(crate) origin: Origin,
     pub(crate) root: Option<PathBuf>,
     pub(crate) debug_dirs: Vec<PathBuf>,
+    /// The directory that an archive was unpacked into.
+    pub(crate) archive: Option<PathBuf>,
+    pub(crate) recorded_before: Option<SystemTime>,
+    pub(crate) debuginfod: bool,
+    pub(crate) callers: bool,
     pub(crate) debug_info: bool,
     pub(crate) keep_samples: bool,
 }
@@ -39,6 +45,10 @@ impl Default for Options {
             origin: Origin::Here,
             root: None,
             debug_dirs: Vec::new(),
+            archive: None,
+            recorded_before: None,
+            debuginfod: false,
+            callers: true,
             debug_info: true,
             keep_samples: false,
         }
@@ -83,6 +93,32 @@ impl Options {
         self
     }
 
+    /// A time at which the recording was complete, such as that of its file's last modification.
+    ///
+    /// A binary without an id is not used if it changed later, nor is a process that started later
+    /// asked for its files.
+    #[must_use]
+    pub fn recorded_before(mut self, time: SystemTime) -> Self {
+        self.recorded_before = Some(time);
+        self
+    }
+
+    /// Whether to run `debuginfod-find` for binaries and debug files that are not on this machine.
+    /// Off by default, because it sends build ids to the servers in `DEBUGINFOD_URLS`.
+    #[must_use]
+    pub fn debuginfod(mut self, ask: bool) -> Self {
+        self.debuginfod = ask;
+        self
+    }
+
+    /// Whether stacks have more than their innermost frame. On by default; self cost needs no
+    /// callers, and without them nothing is unwound.
+    #[must_use]
+    pub fn callers(mut self, keep: bool) -> Self {
+        self.callers = keep;
+        self
+    }
+
     /// Whether to read DWARF for inlined functions, files and lines. On by default; symbol
     /// tables alone are much quicker to read.
     #[must_use]
@@ -103,7 +139,7 @@ impl Options {
     /// Where a recorded path is on this machine.
     pub(crate) fn local_path(&self, recorded: &Path) -> PathBuf {
         match &self.root {
-            Some(root) => root.join(recorded.strip_prefix("/").unwrap_or(recorded)),
+            Some(root) => perfev_binary::below(root, recorded),
             None => recorded.to_owned(),
         }
     }
@@ -119,6 +155,11 @@ impl Options {
 
     /// Whether recorded paths name another machine's files.
     pub(crate) fn has_foreign_paths(&self) -> bool {
-        self.root.is_none() && self.is_other_kernel()
+        self.root.is_none() && (self.archive.is_some() || self.is_other_kernel())
+    }
+
+    pub(crate) fn is_after_recording(&self, time: Option<SystemTime>) -> bool {
+        time.zip(self.recorded_before)
+            .is_some_and(|(time, end)| time > end)
     }
 }

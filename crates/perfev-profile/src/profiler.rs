@@ -283,6 +283,7 @@ impl UnnamedProfile {
             let location = places.location(index as u32);
             profile.frames.push(symbolizer.frames(location));
         }
+        crate::symbols::tell_apart(profile.frames.items_mut());
         profile.warnings.extend_from_slice(symbolizer.warnings());
         profile.stacks = places.stacks.stacks.into_slices();
         profile

@@ -1,7 +1,6 @@
 //! Untrusted names as printable text.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 
 pub(crate) use perfev_record::Printable;
 
@@ -21,14 +20,4 @@ pub(crate) fn short_name(name: &[u8]) -> Cow<'_, str> {
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-#[cfg(unix)]
-pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
-    <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into()
-}
-
-#[cfg(not(unix))]
-pub(crate) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
-    String::from_utf8_lossy(bytes).into_owned().into()
 }

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use hashbrown::HashSet;
-
-use crate::text::Printable;
+use perfev_record::Printable;
 
 /// The cause of a [`Warning`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

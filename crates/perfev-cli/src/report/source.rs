@@ -72,6 +72,13 @@ impl Source {
                     .os_release()
                     .map_or(Origin::Unknown, Origin::Release),
             );
+        let file = std::fs::metadata(&self.input).ok();
+        if let Some(Ok(end)) = file
+            .filter(|file| file.is_file())
+            .map(|file| file.modified())
+        {
+            options = options.recorded_before(end);
+        }
         if let Some(root) = &self.symfs {
             options = options.root(root);
         }

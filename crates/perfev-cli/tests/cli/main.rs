@@ -16,3 +16,4 @@ mod report;
 mod script;
 mod stat;
 mod support;
+mod symbols;

@@ -1,41 +1,59 @@
 //! From a symbol to the name that its author would use.
-//!
-//! blazesym can demangle, but takes a C function `b` for the C++ type `bool`.
 
 use std::fmt::{self, Write};
 
 /// A short symbol can stand for a name of any length. Beyond this, the symbol is shown.
 const MAX_NAME_BYTES: usize = 64 << 10;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Language {
+    Cpp,
+    Rust,
+}
+
+/// Without a C++ function's parameters or a Rust function's hash, as perf shows it.
 pub(super) fn readable(symbol: &str) -> String {
-    // Drop the symbol's version, and the prefix of glibc's internal aliases.
+    let symbol = bare(symbol);
+    demangle(symbol, false).map_or_else(|| symbol.to_owned(), |(_, name)| name)
+}
+
+/// With them; `None` if it is not mangled.
+pub(super) fn in_full(symbol: &str) -> Option<(Language, String)> {
+    demangle(bare(symbol), true)
+}
+
+/// Drops the symbol's version, and the prefix of glibc's internal aliases.
+fn bare(symbol: &str) -> &str {
     let versioned = symbol
         .split_once("@@")
         .or_else(|| symbol.split_once("@GLIBC"));
     let symbol = versioned.map_or(symbol, |(name, _)| name);
-    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
-    let is_mangled = symbol.starts_with("_Z") || symbol.starts_with("_R");
-    let demangled = is_mangled.then(|| rust(symbol).or_else(|| cpp(symbol)));
-    demangled.flatten().unwrap_or_else(|| symbol.to_owned())
+    symbol.strip_prefix("__GI_").unwrap_or(symbol)
 }
 
-fn rust(symbol: &str) -> Option<String> {
+fn demangle(symbol: &str, in_full: bool) -> Option<(Language, String)> {
+    // Or else a C function `b` would pass for the C++ type `bool`.
+    if !symbol.starts_with("_Z") && !symbol.starts_with("_R") {
+        return None;
+    }
     let mut name = Bounded::default();
-    write!(name, "{:#}", rustc_demangle::try_demangle(symbol).ok()?).ok()?;
-    Some(name.0)
-}
-
-/// Without parameters and return type, as perf shows it.
-fn cpp(symbol: &str) -> Option<String> {
-    let options = cpp_demangle::DemangleOptions::new()
-        .no_params()
-        .no_return_type();
-    let mut name = Bounded::default();
-    cpp_demangle::Symbol::new(symbol)
-        .ok()?
-        .structured_demangle(&mut name, &options)
-        .ok()?;
-    Some(name.0)
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        let written = if in_full {
+            write!(name, "{rust}")
+        } else {
+            write!(name, "{rust:#}")
+        };
+        return written.ok().map(|()| (Language::Rust, name.0));
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_return_type();
+    let options = if in_full {
+        options
+    } else {
+        options.no_params()
+    };
+    let cpp = cpp_demangle::Symbol::new(symbol).ok()?;
+    cpp.structured_demangle(&mut name, &options).ok()?;
+    Some((Language::Cpp, name.0))
 }
 
 #[derive(Default)]

@@ -1,201 +1,251 @@
-//! Names from ELF symbol tables and DWARF, through blazesym.
+//! Names for one binary, from all that describes it.
 
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use blazesym::symbolize::source::{Elf, Process, Source};
-use blazesym::symbolize::{CodeInfo, Input, Sym, Symbolizer};
+use hashbrown::HashMap;
 
-use super::demangle::readable;
-use super::{Name, Symbol};
-use crate::binary::{self, Binary, MAX_FILE_BYTES, open, vdso};
+use super::dwarf::{Described, Dwarf};
+use super::plt::{self, Callee, Stubs};
+use super::table::SymbolTable;
+use super::{Found, Function, Name, Symbol};
+use crate::binary::{Binary, CallFrames, debug, read_table};
+use crate::module::{Module, ModuleKind};
 use crate::options::Options;
 use crate::warning::{Problem, WarningKind};
 
-/// Sections that make blazesym open another file, and where in each its name starts.
-const LINKS: [(&str, usize); 3] = [
-    (".gnu_debuglink", 0),
-    (".gnu_debugaltlink", 0),
-    (".debug_sup", 3),
-];
+/// What glibc calls the code that a signal handler returns to.
+const TRAMPOLINE: &str = "__restore_rt";
+/// The most that unpacking MiniDebugInfo may take beside its result.
+const MAX_XZ_KIB: u32 = 256 << 10;
 
 pub(super) struct ElfSymbols {
-    binary: Binary,
-    /// Open for as long as a source names its descriptor.
-    _debug_file: Option<Binary>,
-    symbolizer: Symbolizer,
-    table: Source<'static>,
-    /// Where the vDSO is in this process, if the table is read from there.
-    vdso_start: Option<u64>,
-    dwarf: Option<Source<'static>>,
+    binary: Arc<Binary>,
+    debug_file: Option<Arc<Binary>>,
+    tables: Vec<SymbolTable>,
+    /// By start address.
+    functions: HashMap<u64, Option<Arc<Function>>>,
+    /// By the address of their section.
+    stubs: HashMap<u64, Option<Stubs>>,
+    frames: Option<CallFrames>,
+    dwarf: Option<Dwarf>,
     is_stripped: bool,
+    /// Every file that has been read, under its name in an archive.
+    pub used: Vec<(String, Arc<Binary>)>,
     pub problem: Option<Problem>,
 }
 
 impl ElfSymbols {
-    pub fn load(binary: Binary, options: &Options) -> Result<Self, Problem> {
-        let is_whole = binary.has(".symtab") && (binary.has_dwarf() || !options.debug_info);
-        let debug_file = if is_whole {
-            None
-        } else {
-            binary::find_debug_file(&binary, options)
-        };
+    pub fn load(module: &Module, binary: Arc<Binary>, options: &Options) -> Self {
+        let is_whole = binary.has(".symtab") && !options.debug_info;
+        let debug_file = (!is_whole)
+            .then(|| debug::find(module, &binary, options))
+            .flatten();
         let files = || [&binary].into_iter().chain(&debug_file);
+        let mut used = Vec::from_iter(
+            ["elf", "debug"]
+                .map(String::from)
+                .into_iter()
+                .zip(files().cloned()),
+        );
 
         let with_table = files().find(|file| file.has(".symtab"));
-        let (table, vdso_start) = match source(with_table.unwrap_or(&binary), false) {
-            Some(table) => (table, None),
-            None => {
-                let own = Process {
-                    debug_syms: false,
-                    perf_map: false,
-                    ..Process::new(blazesym::Pid::Slf)
-                };
-                (Source::Process(own), Some(vdso::addresses()?.start))
-            }
-        };
-        let mut with_dwarf = files().find(|file| options.debug_info && file.has_dwarf());
-        let mut problem = None;
-        if let Some(link) = with_dwarf.and_then(unsafe_link) {
-            let message = format!(
-                "its DWARF was not read, because it links to {}, which is not a readable file",
-                link.display()
-            );
-            problem = Some(WarningKind::Unreadable.because(message));
-            with_dwarf = None;
-        }
-        Ok(Self {
-            symbolizer: Symbolizer::builder()
-                .enable_auto_reload(false)
-                .enable_demangling(false)
-                .set_debug_dirs(Some([""; 0]))
-                .build(),
-            table,
-            vdso_start,
-            dwarf: with_dwarf.and_then(|file| source(file, true)),
-            is_stripped: with_table.is_none() && vdso_start.is_none(),
-            problem,
-            binary,
-            _debug_file: debug_file,
-        })
-    }
-
-    pub fn find(&mut self, offset: u64) -> Option<Symbol> {
-        let address = self.binary.segments.address_of(offset)?;
-        let input = self.vdso_start.map_or(Input::VirtOffset(address), |start| {
-            Input::AbsAddr(start + offset)
-        });
-        let listed = look_up(&self.symbolizer, &self.table, input).unwrap_or_else(|error| {
-            self.problem.get_or_insert(
-                WarningKind::Unreadable.because(format!("its symbols cannot be read: {error}")),
-            );
-            None
-        });
-        // blazesym stretches a symbol without a size up to the next, so that `_init` would claim the PLT.
-        let listed = listed.filter(|symbol| {
-            symbol.size.is_some() || self.binary.is_same_section(symbol.addr, address)
-        });
-
-        let described = self
-            .dwarf
-            .as_ref()
-            .map(|dwarf| look_up(&self.symbolizer, dwarf, Input::VirtOffset(address)));
-        let described = described.transpose().unwrap_or_else(|error| {
-            self.problem.get_or_insert(
-                WarningKind::Unreadable.because(format!("its DWARF cannot be read: {error}")),
-            );
-            self.dwarf = None;
-            None
-        });
-        let described = described
-            .flatten()
-            .filter(|symbol| symbol.code_info.is_some());
-
-        // The symbol table has the full name even where DWARF has only its last part.
-        let Some(outer) = listed
-            .as_ref()
-            .or(described.as_ref())
-            .filter(|symbol| !symbol.name.is_empty())
-        else {
-            if self.is_stripped {
-                self.problem.get_or_insert(WarningKind::Stripped.because(
-                    "stripped, so some frames have no names; install its debug file, or build it with symbols",
-                ));
-            }
-            return None;
-        };
-        let inlined = described
-            .iter()
-            .flat_map(|symbol| symbol.inlined.iter().rev());
-        Some(Symbol {
-            outer: name(
-                &outer.name,
-                described
-                    .as_ref()
-                    .and_then(|symbol| symbol.code_info.as_deref()),
+        let read = match with_table {
+            Some(file) => vec![SymbolTable::read(file, ".symtab")],
+            None => Vec::from_iter(
+                [SymbolTable::read(&binary, ".dynsym")].into_iter().chain(
+                    binary
+                        .has(".gnu_debugdata")
+                        .then(|| mini_debug_info(&binary)),
+                ),
             ),
-            inlined: inlined
-                .filter(|call| !call.name.is_empty())
-                .map(|call| name(&call.name, call.code_info.as_ref()))
-                .collect(),
-            offset: outer.offset as u64,
+        };
+        let (mut tables, mut problem) = (Vec::new(), None);
+        for table in read {
+            match table {
+                Ok(table) => tables.push(table),
+                Err(error) => problem = Some(unreadable("symbols", &error)),
+            }
+        }
+
+        let dwarf = match files().find(|file| file.has_dwarf()) {
+            _ if !options.debug_info => None,
+            Some(file) => guarded(|| Dwarf::load(module, file, options, &mut used))
+                .and_then(|loaded| loaded)
+                .map_err(|failure| problem.get_or_insert(failure))
+                .ok(),
+            // A distribution's stripped library is worth a warning only if it lacks a name.
+            None => {
+                if let Some((name, _)) = binary.debug_link.as_ref().filter(|_| with_table.is_some())
+                {
+                    problem.get_or_insert(WarningKind::Stripped.because(format!(
+                        "inlined functions and lines are not shown, because its debug file {} is missing or of another build",
+                        name.display()
+                    )));
+                }
+                None
+            }
+        };
+        Self {
+            is_stripped: with_table.is_none() && module.kind != ModuleKind::Vdso,
+            binary,
+            debug_file,
+            tables,
+            functions: HashMap::new(),
+            stubs: HashMap::new(),
+            frames: None,
+            dwarf,
+            used,
+            problem,
+        }
+    }
+
+    pub fn find(&mut self, module: &Module, offset: u64, options: &Options) -> Option<Found> {
+        let address = self.binary.segments.address_of(offset)?;
+        let symbol = self.symbol(module, address, options);
+        Some(Found {
+            function_offset: symbol.is_none().then(|| self.unnamed(address)).flatten(),
+            symbol,
+            relative_address: address.checked_sub(self.binary.segments.first),
         })
     }
-}
 
-/// blazesym trusts parts of a file that may be damaged, and can panic on them.
-fn look_up<'a>(
-    symbolizer: &'a Symbolizer,
-    source: &Source<'_>,
-    input: Input<u64>,
-) -> Result<Option<Sym<'a>>, String> {
-    match catch_unwind(AssertUnwindSafe(|| {
-        symbolizer.symbolize_single(source, input)
-    })) {
-        Ok(Ok(symbolized)) => Ok(symbolized.into_sym()),
-        Ok(Err(error)) => Err(format!("{error:#}")),
-        Err(_) => Err("the file is damaged".to_owned()),
+    fn symbol(&mut self, module: &Module, address: u64, options: &Options) -> Option<Symbol> {
+        let listed = self.stub(address).or_else(|| self.listed(address));
+        let described = self.describe(module, address, options);
+        // The symbol table has the full name even where DWARF has only its last part.
+        let (function, start) = match (listed, described.function) {
+            (Some(listed), _) => listed,
+            (None, Some(function)) => (function, self.start_of(address).unwrap_or(address)),
+            (None, None) => self.trampoline(address)?,
+        };
+        Some(Symbol {
+            outer: Name {
+                function,
+                source: described.source,
+            },
+            inlined: described.inlined,
+            offset: address.wrapping_sub(start),
+        })
+    }
+
+    fn listed(&mut self, address: u64) -> Option<(Arc<Function>, u64)> {
+        let found = self.tables.iter().filter_map(|table| table.find(address));
+        let listed = found.max_by_key(|listed| (listed.is_sized, listed.start))?;
+        let (start, is_sized) = (listed.start, listed.is_sized);
+        let function = self.functions.entry(start).or_insert_with(|| {
+            let (symbol, file) = listed.name()?;
+            Some(Function::of_symbol(&symbol, Some(start), file))
+        });
+        let function = function.clone()?;
+        // A symbol without a size ends where unwind tables show that another function begins.
+        let is_other = !is_sized
+            && match self.start_of(address) {
+                Some(covered) => covered > start,
+                // Without the local symbols, anything may lie in between.
+                None => self.is_stripped && address != start,
+            };
+        (!is_other).then_some((function, start))
+    }
+
+    fn stub(&mut self, address: u64) -> Option<(Arc<Function>, u64)> {
+        let section = plt::section_at(&self.binary, address)?;
+        let stubs = self
+            .stubs
+            .entry(section.addresses.start)
+            .or_insert_with(|| {
+                let stubs = Stubs::read(&self.binary, section);
+                stubs
+                    .map_err(|error| self.problem.get_or_insert(unreadable("PLT", &error)))
+                    .ok()
+            });
+        let (start, callee) = stubs.as_ref()?.find(address)?;
+        let callee = match callee {
+            Callee::Symbol(symbol) => Function::of_symbol(symbol, None, None),
+            &Callee::Resolver(resolver) => self.listed(resolver)?.0,
+        };
+        Some((
+            Function::plain(&format!("{}@plt", callee.name), None),
+            start,
+        ))
+    }
+
+    /// A signal handler returns to the very start of the trampoline, so the address before that
+    /// stands for it. glibc's unwind entry covers that byte for the same reason.
+    fn trampoline(&mut self, address: u64) -> Option<(Arc<Function>, u64)> {
+        let is_trampoline =
+            |name: &str| name.starts_with("__restore") || name.ends_with("sigreturn");
+        if let Some((function, start)) = self.listed(address.wrapping_add(1))
+            && is_trampoline(&function.name)
+        {
+            return Some((function, start));
+        }
+        // In the system call, the instruction pointer is just past its end.
+        let mut near = [address, address.wrapping_sub(1)].into_iter();
+        let covered = near.find_map(|address| self.frames().find(address))?;
+        (covered.is_trampoline && self.binary.machine == object::elf::EM_X86_64).then(|| {
+            (
+                Function::plain(TRAMPOLINE, None),
+                covered.addresses.start + 1,
+            )
+        })
+    }
+
+    /// How far an address without a symbol is into its function.
+    fn unnamed(&mut self, address: u64) -> Option<u64> {
+        if self.is_stripped {
+            self.problem.get_or_insert(WarningKind::Stripped.because(
+                "stripped, so some frames have no names; install its debug file, or build it with symbols",
+            ));
+        }
+        self.start_of(address).map(|start| address - start)
+    }
+
+    fn describe(&mut self, module: &Module, address: u64, options: &Options) -> Described {
+        let Some(dwarf) = &mut self.dwarf else {
+            return Described::default();
+        };
+        let found = guarded(|| dwarf.find((module, address), options, &mut self.used));
+        if self.problem.is_none() {
+            self.problem = dwarf.problem.take();
+        }
+        found.unwrap_or_else(|problem| {
+            self.problem.get_or_insert(problem);
+            self.dwarf = None;
+            Described::default()
+        })
+    }
+
+    /// Where the unwind tables say that the function at an address starts.
+    fn start_of(&mut self, address: u64) -> Option<u64> {
+        let start = self.frames().find(address)?.addresses.start;
+        Some(start).filter(|&start| start <= address)
+    }
+
+    fn frames(&mut self) -> &CallFrames {
+        self.frames
+            .get_or_insert_with(|| CallFrames::read(&self.binary, self.debug_file.as_deref()))
     }
 }
 
-fn name(function: &str, code: Option<&CodeInfo<'_>>) -> Name {
-    Name {
-        function: readable(function),
-        source: code.map(|code| (code.to_path().to_string_lossy().into_owned(), code.line)),
-    }
+/// The symbols that Fedora and Android leave in a stripped binary, as an ELF file packed with xz.
+fn mini_debug_info(binary: &Binary) -> io::Result<SymbolTable> {
+    let packed = binary.read(".gnu_debugdata")?;
+    let image = read_table(lzma_rust2::XzReader::new_mem_limit(
+        &packed[..],
+        false,
+        MAX_XZ_KIB,
+    ))?;
+    SymbolTable::read(&Binary::from_memory(image)?, ".symtab")
 }
 
-/// Hands blazesym the very file that was checked, not whatever is at its path by now.
-fn source(binary: &Binary, debug_syms: bool) -> Option<Source<'static>> {
-    let (file, path) = binary.file()?;
-    let path = descriptor_path(file)
-        .filter(|path| path.exists())
-        .unwrap_or_else(|| path.to_owned());
-    Some(Source::Elf(Elf {
-        debug_syms,
-        ..Elf::new(path)
-    }))
+/// addr2line does not promise never to panic on a damaged file.
+fn guarded<T>(read: impl FnOnce() -> T) -> Result<T, Problem> {
+    catch_unwind(AssertUnwindSafe(read))
+        .map_err(|_| unreadable("DWARF", &io::Error::other("the file is damaged")))
 }
 
-#[cfg(unix)]
-fn descriptor_path(file: &std::fs::File) -> Option<PathBuf> {
-    Some(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into())
-}
-
-#[cfg(not(unix))]
-fn descriptor_path(_: &std::fs::File) -> Option<PathBuf> {
-    None
-}
-
-/// A linked file that blazesym would block on. With no debug directories, it looks in one place.
-fn unsafe_link(binary: &Binary) -> Option<PathBuf> {
-    let path = binary.file()?.1.canonicalize().ok()?;
-    let is_unsafe =
-        |link: &Path| link.exists() && open::regular_file(link, MAX_FILE_BYTES).is_err();
-    let names = LINKS
-        .iter()
-        .filter_map(|&(section, skip)| binary.linked_name(section, skip));
-    names
-        .map(|name| path.with_file_name(name))
-        .find(|link| is_unsafe(link))
+fn unreadable(what: &str, error: &io::Error) -> Problem {
+    WarningKind::Unreadable.because(format!("its {what} cannot be read: {error}"))
 }

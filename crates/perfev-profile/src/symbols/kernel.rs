@@ -1,9 +1,6 @@
 //! Names for the running kernel, from `/proc/kallsyms`.
-//!
-//! blazesym reads that file too, but cannot tell hidden addresses from real ones, nor move the
-//! table to where the kernel was before a reboot.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::thread::JoinHandle;
 
@@ -14,7 +11,6 @@ use crate::module::KernelImage;
 use crate::options::{Options, Origin};
 use crate::warning::{Problem, WarningKind};
 
-const NT_GNU_BUILD_ID: u32 = 3;
 /// The table has no sizes. No function is this long, so an address this far on is not in it.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
@@ -84,11 +80,9 @@ impl KernelSymbols {
         options: &Options,
         preload: Option<Preload>,
     ) -> Result<Self, Problem> {
-        let running = fs::read("/sys/kernel/notes")
-            .ok()
-            .and_then(|notes| build_id_note(&notes));
+        let running = perfev_binary::kernel_build_id();
         let problem = match (&image.build_id, &running) {
-            (Some(recorded), Some(running)) if binary::is_same_build_id(recorded, running) => None,
+            (Some(recorded), Some(running)) if perfev_binary::is_same_id(recorded, running) => None,
             (Some(recorded), Some(running)) => {
                 return Err(binary::changed(recorded, Some(running)));
             }
@@ -99,7 +93,9 @@ impl KernelSymbols {
             }
             _ if options.origin != Origin::Unknown => None,
             // Any kernel would give a plausible name to any other's address.
-            _ if options.root.is_some() => Some(binary::unknown_machine()),
+            _ if options.root.is_some() => Some(WarningKind::Unverified.because(
+                "its names may be wrong: the recording has no build id for it, and may be another machine's",
+            )),
             _ => {
                 return Err(WarningKind::Mismatch.because(
                     "not read, because the recording does not say which kernel it is of; name / as the root directory if it is this one",
@@ -156,21 +152,7 @@ impl KernelSymbols {
         let &(start, name) =
             self.symbols[..self.symbols.partition_point(|&(start, _)| start <= address)].last()?;
         (address - start < MAX_FUNCTION_BYTES)
-            .then(|| Symbol::plain(self.names.get(name), address - start))
-    }
-}
-
-fn build_id_note(mut notes: &[u8]) -> Option<Box<[u8]>> {
-    loop {
-        let word = |at: usize| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?));
-        let (name_size, size, kind) = (word(0)? as usize, word(4)? as usize, word(8)?);
-        let (name, rest) = notes
-            .get(12..)?
-            .split_at_checked(name_size.checked_next_multiple_of(4)?)?;
-        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-            return rest.get(..size).map(Box::from);
-        }
-        notes = rest.get(size.checked_next_multiple_of(4)?..)?;
+            .then(|| Symbol::plain(self.names.get(name), Some(start), address - start))
     }
 }
 
@@ -192,7 +174,7 @@ mod tests {
     fn name(table: &KernelSymbols, address: u64) -> Option<(String, u64)> {
         table
             .find(address)
-            .map(|symbol| (symbol.outer.function, symbol.offset))
+            .map(|symbol| (symbol.outer.function.name.to_string(), symbol.offset))
     }
 
     #[test]

@@ -1,26 +1,49 @@
 //! From locations to named frames.
 
 mod demangle;
+mod dwarf;
 mod elf;
 mod frame;
-mod jit;
+mod function;
+pub(crate) mod jit;
 pub(crate) mod kernel;
 pub(crate) mod parallel;
+mod plt;
+mod table;
 mod tables;
 
 use std::sync::Arc;
 
-use hashbrown::HashSet;
-
 pub use self::frame::Frame;
+use self::function::Function;
+pub(crate) use self::function::tell_apart;
 use self::kernel::{KernelSymbols, Preload};
 use self::tables::Tables;
 use crate::module::{KERNEL_PATH, KernelImage, Module, ModuleKind};
 use crate::options::Options;
 use crate::track::Location;
+use crate::track::places::Place;
 use crate::warning::{Problem, Warning, Warnings};
 
-/// What a symbol table says about an address.
+/// What is known about an address.
+#[derive(Default)]
+struct Found {
+    symbol: Option<Symbol>,
+    /// Without a symbol: how far it is into its function.
+    function_offset: Option<u64>,
+    /// As [`Frame::relative_address`].
+    relative_address: Option<u64>,
+}
+
+impl From<Option<Symbol>> for Found {
+    fn from(symbol: Option<Symbol>) -> Self {
+        Self {
+            symbol,
+            ..Self::default()
+        }
+    }
+}
+
 struct Symbol {
     outer: Name,
     /// Innermost first.
@@ -29,14 +52,18 @@ struct Symbol {
 }
 
 struct Name {
-    function: String,
-    source: Option<(String, Option<u32>)>,
+    function: Arc<Function>,
+    source: Option<Source>,
 }
 
+/// A file and a line.
+type Source = (Arc<str>, Option<u32>);
+
 impl Symbol {
-    fn plain(name: &[u8], offset: u64) -> Self {
+    /// `start` is for a name that another function may have too.
+    fn plain(name: &[u8], start: Option<u64>, offset: u64) -> Self {
         let outer = Name {
-            function: String::from_utf8_lossy(name).into_owned(),
+            function: Function::plain(&String::from_utf8_lossy(name), start),
             source: None,
         };
         Self {
@@ -50,24 +77,12 @@ impl Symbol {
 /// Names the locations of a [`Tracker`](crate::Tracker)'s stacks.
 ///
 /// It reads each binary when first asked about it, and keeps up to 128 open. It does not cache
-/// frames: do so by [`Location::index`]. It is neither `Send` nor `Sync`, so make it on the thread
-/// that uses it:
-///
-/// ```
-/// let options = perfev_profile::Options::new();
-/// std::thread::spawn(move || perfev_profile::Symbolizer::new(options).warnings().len());
-/// ```
-///
-/// ```compile_fail,E0277
-/// let symbolizer = perfev_profile::Symbolizer::new(perfev_profile::Options::new());
-/// std::thread::spawn(move || symbolizer.warnings().len());
-/// ```
+/// frames: do so by [`Location::index`].
 pub struct Symbolizer {
     options: Options,
     tables: Tables,
     kernel: Option<(Arc<KernelImage>, Result<KernelSymbols, Problem>)>,
     preload: Option<Preload>,
-    strings: HashSet<Arc<str>>,
     warnings: Warnings,
 }
 
@@ -95,7 +110,6 @@ impl Symbolizer {
             tables: Tables::default(),
             kernel: None,
             preload: None,
-            strings: HashSet::new(),
             warnings: Warnings::default(),
         }
     }
@@ -103,8 +117,7 @@ impl Symbolizer {
     /// The frames at a location: any inlined functions, innermost first, then the function that
     /// holds them. There is always one; [`Self::warnings`] says why it may have no name.
     pub fn frames(&mut self, location: Location<'_>) -> Vec<Frame> {
-        let place = location.place();
-        self.frames_at(location.shared_module(), place.offset, place.is_return)
+        self.frames_at(location.shared_module(), location.place())
     }
 
     /// The problems met so far, at most one for each path.
@@ -113,40 +126,57 @@ impl Symbolizer {
         &self.warnings.list
     }
 
-    fn frames_at(&mut self, module: &Arc<Module>, offset: u64, is_return: bool) -> Vec<Frame> {
+    fn frames_at(&mut self, module: &Arc<Module>, place: Place) -> Vec<Frame> {
         // A return address may be in the next line or function; the call is just before it.
-        let back = u64::from(is_return);
-        let Some(symbol) = self.find(module, offset.wrapping_sub(back)) else {
-            return vec![Frame::unnamed(module, offset)];
+        let back = u64::from(place.is_return);
+        let inside = Place {
+            offset: place.offset.wrapping_sub(back),
+            ..place
         };
-        let inlined = symbol.inlined.iter().map(|name| (name, true));
+        let found = self.find(module, inside).unwrap_or_default();
+        let relative_address = found
+            .relative_address
+            .map(|address| address.wrapping_add(back));
+        let Some(symbol) = found.symbol else {
+            let start = found
+                .function_offset
+                .map(|offset| inside.offset.wrapping_sub(offset));
+            return vec![Frame {
+                relative_address,
+                ..Frame::unnamed(module, place.offset, start.unwrap_or(place.offset))
+            }];
+        };
+        let inlined = symbol.inlined.into_iter().map(|name| (name, true));
         let frames = inlined
-            .chain([(&symbol.outer, false)])
+            .chain([(symbol.outer, false)])
             .map(|(name, is_inlined)| Frame {
-                function: self.share(&name.function),
+                function: Arc::clone(&name.function.name),
+                of: Some(name.function),
                 module: Arc::clone(module),
-                offset,
+                offset: place.offset,
+                relative_address,
                 function_offset: Some(symbol.offset.wrapping_add(back)),
-                source: name
-                    .source
-                    .as_ref()
-                    .map(|(file, line)| (self.share(file), *line)),
+                source: name.source,
                 is_inlined,
             });
         frames.collect()
     }
 
-    fn find(&mut self, module: &Arc<Module>, offset: u64) -> Option<Symbol> {
+    fn find(&mut self, module: &Arc<Module>, place: Place) -> Option<Found> {
         match module.kind {
             ModuleKind::Unknown | ModuleKind::Marker => None,
-            ModuleKind::KernelFunction => Some(Symbol::plain(
+            ModuleKind::KernelFunction => Some(Found::from(Some(Symbol::plain(
                 &module.raw_path,
-                offset.wrapping_sub(module.base),
-            )),
-            ModuleKind::Kernel => self.find_in_kernel(module.kernel.as_ref()?, offset),
+                None,
+                place.offset.wrapping_sub(module.base),
+            )))),
+            ModuleKind::Kernel => Some(
+                self.find_in_kernel(module.kernel.as_ref()?, place.offset)
+                    .into(),
+            ),
             ModuleKind::File | ModuleKind::Vdso | ModuleKind::Jit => {
                 self.tables
-                    .find((module, offset), &self.options, &mut self.warnings)
+                    .find((module, place), &self.options, &mut self.warnings)
             }
         }
     }
@@ -165,9 +195,5 @@ impl Symbolizer {
         };
         self.warnings.add(KERNEL_PATH, problem);
         symbol
-    }
-
-    fn share(&mut self, text: &str) -> Arc<str> {
-        Arc::clone(self.strings.get_or_insert_with(text, |text| text.into()))
     }
 }

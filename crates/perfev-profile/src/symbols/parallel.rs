@@ -31,7 +31,7 @@ pub(crate) fn name_all(
             match module.kind {
                 ModuleKind::Kernel => ModuleId::KERNEL,
                 ModuleKind::File => match binary::find(module, &tracker.options) {
-                    Ok(found) => *of_file.entry(found.binary.id).or_insert(place.module),
+                    Ok(binary) => *of_file.entry(binary.id.clone()).or_insert(place.module),
                     Err(_) => place.module,
                 },
                 _ => place.module,
@@ -65,7 +65,7 @@ pub(crate) fn name_all(
                 let place = places[index as usize];
                 named.push((
                     index,
-                    symbolizer.frames_at(modules.get(place.module), place.offset, place.is_return),
+                    symbolizer.frames_at(modules.get(place.module), place),
                 ));
             }
             warnings.append(&mut symbolizer.warnings.list);
@@ -93,6 +93,7 @@ pub(crate) fn name_all(
     for (_, at_location) in named {
         frames.push(at_location);
     }
+    super::tell_apart(frames.items_mut());
     warnings.sort_by_cached_key(Warning::to_string);
     warnings.dedup_by(|a, b| a.module() == b.module());
     (frames, warnings)

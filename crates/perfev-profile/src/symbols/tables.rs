@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::Symbol;
+use super::Found;
 use super::elf::ElfSymbols;
 use super::jit::JitSymbols;
-use crate::binary::{self, FileId, Found};
+use crate::binary::{self, FileId};
 use crate::module::{Module, ModuleKind};
 use crate::options::Options;
+use crate::track::places::Place;
 use crate::warning::{Problem, Warnings};
 
 /// Each holds up to four descriptors.
@@ -38,15 +39,15 @@ pub(super) struct Tables {
 impl Tables {
     pub fn find(
         &mut self,
-        (module, offset): (&Arc<Module>, u64),
+        (module, place): (&Arc<Module>, Place),
         options: &Options,
         warnings: &mut Warnings,
-    ) -> Option<Symbol> {
+    ) -> Option<Found> {
         let key = match self.keys.get(module) {
             Some(None) => return None,
             Some(Some(key)) if self.open.contains_key(key) => key.clone(),
             _ => {
-                let loaded = self.load(module, options, warnings);
+                let loaded = self.load(module, options);
                 warnings.add(module.path(), loaded.as_ref().err());
                 self.keys.insert(Arc::clone(module), loaded.clone().ok());
                 loaded.ok()?
@@ -57,33 +58,31 @@ impl Tables {
         *last_use = self.clock;
         match table {
             Table::Elf(table) => {
-                let symbol = table.find(offset);
+                let symbol = table.find(module, place.offset, options);
                 warnings.add(module.path(), table.problem.as_ref());
                 symbol
             }
-            Table::Jit(table) => table.find(offset),
+            Table::Jit(table) => {
+                let symbol = table.find(place);
+                warnings.add(module.path(), table.problem.as_ref());
+                Some(symbol.into())
+            }
         }
     }
 
-    fn load(
-        &mut self,
-        module: &Arc<Module>,
-        options: &Options,
-        warnings: &mut Warnings,
-    ) -> Result<Key, Problem> {
+    fn load(&mut self, module: &Arc<Module>, options: &Options) -> Result<Key, Problem> {
         let (key, table) = if module.kind == ModuleKind::Jit {
             let table = JitSymbols::load(module, options)?;
             (Key::Jit(Arc::clone(module)), Table::Jit(table))
         } else {
-            let Found { binary, doubt } = binary::find(module, options)?;
-            warnings.add(module.path(), doubt.as_ref());
+            let binary = binary::find(module, options)?;
             let key = Key::Elf(binary.id.clone());
             if self.open.contains_key(&key) {
                 return Ok(key);
             }
             (
                 key,
-                Table::Elf(Box::new(ElfSymbols::load(binary, options)?)),
+                Table::Elf(Box::new(ElfSymbols::load(module, binary, options))),
             )
         };
         if self.open.len() >= MAX_OPEN {

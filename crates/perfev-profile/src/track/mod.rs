@@ -170,9 +170,9 @@ impl Tracker {
     #[must_use]
     pub fn new(options: Options) -> Self {
         Self {
+            places: Places::new(options.clone()),
             options,
             events: Vec::new(),
-            places: Places::default(),
             stacks: Stacks::default(),
             loss: Loss::default(),
             unwinder: Unwinder::default(),
@@ -377,10 +377,10 @@ impl Tracker {
             sample.tid().unwrap_or(u32::MAX),
         );
         let (thread, version) = self.places.tasks.sampled(pid, tid);
-        let cookie = self.chain.read(sample, self.events[event].max_stack);
-        self.chain
-            .unwind(sample, &mut self.unwinder, &self.places, &self.options);
-        self.chain.start_at(sample);
+        let sampled = (sample, &self.events[event]);
+        let cookie = self
+            .chain
+            .take(sampled, &mut self.unwinder, &mut self.places);
         // A deferred sample gets its stack when it is released.
         let stack = if cookie.is_none() {
             self.stacks

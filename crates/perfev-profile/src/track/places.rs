@@ -2,24 +2,16 @@
 
 use std::ops::Range;
 
-use perfev_record::{Context, CpuMode, Ksymbol, Mmap};
+use hashbrown::HashMap;
+use perfev_record::{Context, CpuMode, Inode, Ksymbol, Mmap};
 
 use super::tasks::{Mapping, Tasks};
-use crate::module::{KERNEL_PATH, Module, ModuleId, ModuleKind, Modules};
+use crate::binary::running::Holder;
+use crate::module::{JitDumpFile, KERNEL_PATH, Module, ModuleId, ModuleKind, Modules};
+use crate::options::Options;
 use crate::ranges::RangeMap;
+use crate::symbols::jit::dump::Timeline;
 use crate::text::{MAX_PATH_BYTES, at_most};
-
-/// The names that the kernel and `/proc` give to memory with no binary behind it.
-const ANONYMOUS_PREFIXES: [&[u8]; 8] = [
-    b"//anon",
-    b"[anon",
-    b"[heap",
-    b"[stack",
-    b"/dev/zero",
-    b"/anon_hugepage",
-    b"/SYSV",
-    b"/memfd:",
-];
 
 /// A point in the code, the same in every process that maps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +21,8 @@ pub(crate) struct Place {
     pub offset: u64,
     /// A return address, which belongs to the call just before it.
     pub is_return: bool,
+    /// Which of a jitdump's functions was at the address then, from 1; or 0 if that is not known.
+    pub occupant: u32,
 }
 
 impl Place {
@@ -37,6 +31,7 @@ impl Place {
             module,
             offset: 0,
             is_return: false,
+            occupant: 0,
         }
     }
 }
@@ -47,7 +42,8 @@ pub(crate) struct UserMapping<'a> {
     pub file_offset: u64,
     pub path: &'a [u8],
     pub build_id: Option<&'a [u8]>,
-    pub inode: Option<u64>,
+    pub inode: Option<Inode>,
+    pub time: u64,
 }
 
 /// The address spaces of the kernel and of every process.
@@ -56,11 +52,22 @@ pub(crate) struct Places {
     pub tasks: Tasks,
     pub modules: Modules,
     kernel: RangeMap<ModuleId>,
-    /// Changes with `kernel`.
-    pub kernel_version: u64,
+    /// Changes with `kernel` and `jitdumps`.
+    pub version: u64,
+    /// By process; `None` until it is sampled.
+    jitdumps: HashMap<u32, Option<Timeline>>,
+    holder: Holder,
+    pub options: Options,
 }
 
 impl Places {
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            ..Self::default()
+        }
+    }
+
     pub fn mmap(&mut self, mmap: &Mmap<'_>) {
         let range = mmap.addr()..mmap.addr().saturating_add(mmap.len());
         let path = at_most(mmap.filename().as_bytes(), MAX_PATH_BYTES);
@@ -75,10 +82,8 @@ impl Places {
                     file_offset: mmap.page_offset(),
                     path,
                     build_id: mmap.build_id().filter(|id| !id.is_empty()),
-                    inode: mmap
-                        .inode()
-                        .map(|inode| inode.number)
-                        .filter(|&number| number != 0),
+                    inode: mmap.inode(),
+                    time: mmap.sample_id().time().unwrap_or(0),
                 },
             ),
         }
@@ -91,12 +96,10 @@ impl Places {
             path,
             build_id,
             inode,
+            time,
         } = mapping;
-        if path.is_empty()
-            || ANONYMOUS_PREFIXES
-                .iter()
-                .any(|prefix| path.starts_with(prefix))
-        {
+        let inode = inode.filter(|inode| inode.number != 0);
+        if perfev_binary::is_unbacked(path) {
             return self.tasks.map(pid, range, Mapping::Anonymous);
         }
         let (module, file_offset) = match path {
@@ -107,11 +110,23 @@ impl Places {
             [b'[', ..] => (Module::new(ModuleKind::Unknown, path), 0),
             _ => {
                 let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
-                let build_id = build_id.map(Box::from);
+                if perfev_binary::is_jitdump(path) {
+                    let dump = JitDumpFile {
+                        path: path.into(),
+                        address: range.start,
+                        inode: inode.map(|inode| inode.number),
+                        content_id: None,
+                    };
+                    self.jitdumps.insert(pid, None);
+                    return self.modules.add_jitdump(pid, dump);
+                }
+                let noted = inode.and_then(|inode| self.modules.version(inode.into(), time));
+                let noted = noted.cloned().unwrap_or_default();
                 (
                     Module {
-                        build_id,
-                        inode,
+                        build_id: build_id.map(Box::from).or(noted.build_id),
+                        content_id: noted.content_id,
+                        inode: inode.map(|inode| inode.number),
                         ..Module::new(ModuleKind::File, path)
                     },
                     file_offset,
@@ -145,7 +160,7 @@ impl Places {
         let range = symbol.addr()..symbol.addr().saturating_add(symbol.len().into());
         if symbol.is_unregister() {
             self.kernel.set(range, None);
-            self.kernel_version += 1;
+            self.version += 1;
         } else {
             let name = at_most(symbol.name().as_bytes(), MAX_PATH_BYTES);
             let module = Module::new(ModuleKind::KernelFunction, name);
@@ -161,35 +176,65 @@ impl Places {
 
     fn insert_kernel(&mut self, range: Range<u64>, module: Module) {
         self.kernel.set(range, Some(self.modules.intern(module)));
-        self.kernel_version += 1;
+        self.version += 1;
+    }
+
+    /// A module that a process has at an address. Its file may be within reach only through there.
+    #[inline]
+    pub fn sight(&self, id: ModuleId, pid: u32, address: u64) -> &Module {
+        let module = self.modules.get(id);
+        self.holder.sight(module, pid, address, &self.options);
+        module
+    }
+
+    #[inline]
+    pub fn has_jitdumps(&self) -> bool {
+        !self.jitdumps.is_empty()
+    }
+
+    /// Brings a process's generated code up to a time on `CLOCK_MONOTONIC`.
+    pub fn advance_jitdump(&mut self, pid: u32, time: u64) {
+        // A dump that is still growing may lack the code that ran.
+        if self.options.recorded_before.is_none() {
+            return;
+        }
+        if let Some(None) = self.jitdumps.get(&pid) {
+            let id = self.modules.jit(pid);
+            let timeline = Timeline::load(self.sight(id, pid, 0), &self.options);
+            self.jitdumps.insert(pid, Some(timeline));
+        }
+        if let Some(Some(timeline)) = self.jitdumps.get_mut(&pid) {
+            self.version += u64::from(timeline.advance(time));
+        }
     }
 
     pub fn find(&mut self, pid: u32, context: Context, address: u64, is_return: bool) -> Place {
         let inside = address.wrapping_sub(is_return.into());
+        let mut occupant = 0;
         let (module, offset) = match context {
             Context::KERNEL => (self.kernel.get(inside).unwrap_or(ModuleId::KERNEL), address),
-            Context::USER => match self
-                .tasks
-                .process(pid)
-                .and_then(|process| process.mappings.get(inside))
-            {
-                Some(Mapping::Module { id, bias }) => (id, address.wrapping_add(bias)),
-                Some(Mapping::Anonymous) => {
-                    let path = format!("/tmp/perf-{pid}.map");
-                    (
-                        self.modules
-                            .intern(Module::new(ModuleKind::Jit, path.as_bytes())),
-                        address,
-                    )
-                }
-                None => (ModuleId::UNKNOWN, address),
-            },
+            Context::USER => {
+                let process = self.tasks.process(pid);
+                let (id, bias) = match process.and_then(|process| process.mappings.get(inside)) {
+                    Some(Mapping::Module { id, bias }) => (id, bias),
+                    Some(Mapping::Anonymous) => {
+                        if let Some(Some(timeline)) = self.jitdumps.get(&pid) {
+                            occupant = timeline.occupant(inside);
+                        }
+                        (self.modules.jit(pid), 0)
+                    }
+                    None => (ModuleId::UNKNOWN, 0),
+                };
+                self.sight(id, pid, inside);
+                (id, address.wrapping_add(bias))
+            }
             _ => (ModuleId::UNKNOWN, address),
         };
         Place {
             module,
             offset,
             is_return,
+            occupant,
         }
     }
 }

@@ -1,12 +1,12 @@
 //! From a sample's call chain, registers and stack memory to a numbered stack.
 
-use perfev_record::{Context, CpuMode, Sample};
+use perfev_record::{Context, CpuMode, Sample, SampleBranchFlag};
 
 use super::places::{Place, Places};
+use crate::event::Event;
 use crate::intern::{Interner, SliceInterner};
 use crate::module::ModuleId;
-use crate::options::Options;
-use crate::unwind::Unwinder;
+use crate::unwind::{Thread, Unwinder};
 use crate::warning::{Problem, WarningKind};
 
 /// Call chain entries from here up are markers, not addresses.
@@ -24,6 +24,9 @@ const ROOM: Room = Room {
 /// A chain starts with the versions of its two address spaces.
 const VERSION_WORDS: usize = 2;
 
+/// The depths of the hardware's call stack (LBR), which drops the outermost call when it is full.
+const BRANCH_STACK_DEPTHS: [usize; 2] = [16, 32];
+
 /// Names a stack within one [`Tracker`](crate::Tracker).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StackId(pub(crate) u32);
@@ -33,9 +36,42 @@ pub struct StackId(pub(crate) u32);
 pub(super) struct Chain(Vec<u64>);
 
 impl Chain {
+    /// Takes a sample's frames from wherever it has them. Returns the cookie if their user half
+    /// comes later.
+    #[inline]
+    pub fn take(
+        &mut self,
+        (sample, event): (&Sample<'_>, &Event),
+        unwinder: &mut Unwinder,
+        places: &mut Places,
+    ) -> Option<u64> {
+        if places.has_jitdumps()
+            && event.is_monotonic
+            && let Some((pid, time)) = sample.pid().zip(sample.time())
+        {
+            places.advance_jitdump(pid, time);
+        }
+        if !places.options.callers
+            && let Some(ip) = sample.ip()
+        {
+            self.0.clear();
+            self.0.extend([0, 0, context_of(sample.cpu_mode()).0, ip]);
+            return None;
+        }
+        let cookie = self.read(sample, event.max_stack);
+        let branches = sample.layout().branch_sample_type();
+        if branches.contains(SampleBranchFlag::CALL_STACK) && cookie.is_none() {
+            self.add_branches(sample, &mut unwinder.deepest_branch_stack);
+        } else {
+            self.unwind(sample, unwinder, places);
+        }
+        self.start_at(sample);
+        cookie
+    }
+
     /// Reads the sample's own call chain. Returns the cookie if its user half comes later.
     #[inline]
-    pub fn read(&mut self, sample: &Sample<'_>, max_stack: usize) -> Option<u64> {
+    fn read(&mut self, sample: &Sample<'_>, max_stack: usize) -> Option<u64> {
         self.0.clear();
         self.0.extend([0, 0, context_of(sample.cpu_mode()).0]);
         let Some(chain) = sample.callchain() else {
@@ -62,19 +98,49 @@ impl Chain {
         None
     }
 
-    /// Replaces the user frames by those unwound from the sampled stack, if there is one.
-    #[inline]
-    pub fn unwind(
-        &mut self,
-        sample: &Sample<'_>,
-        unwinder: &mut Unwinder,
-        places: &Places,
-        options: &Options,
-    ) {
-        let Some(stack) = sample.stack_user() else {
+    /// Where the user frames start, after their marker.
+    fn user_start(&self) -> Option<usize> {
+        let mut pairs = self.0.windows(2).skip(VERSION_WORDS);
+        let marker = pairs.position(|pair| pair[0] == Context::USER.0 && pair[1] < FIRST_MARKER)?;
+        Some(VERSION_WORDS + marker + 1)
+    }
+
+    /// Replaces the user frames by the calls in a branch stack that works as a call stack.
+    fn add_branches(&mut self, sample: &Sample<'_>, deepest: &mut usize) {
+        let Some(branches) = sample.branch_stack() else {
             return;
         };
+        let is_user = |address: &u64| address.cast_signed() > 0;
+        let leaf = match self.user_start() {
+            Some(at) => self.0.drain(at..).next(),
+            None => sample.ip().filter(|_| sample.cpu_mode() == CpuMode::USER),
+        };
+        let leaf = leaf.or_else(|| branches.iter().map(|call| call.to()).find(is_user));
+        let calls = branches.iter().map(|call| call.from()).filter(is_user);
+        // These are the calls themselves. The markers keep them from passing for return addresses.
+        let frames = leaf.into_iter().chain(calls);
+        self.0
+            .extend(frames.flat_map(|address| [Context::USER.0, address]));
+        *deepest = branches.len().max(*deepest);
+        if branches.len() == *deepest && BRANCH_STACK_DEPTHS.contains(deepest) {
+            self.0.push(CUT);
+        }
+    }
+
+    /// Replaces the user frames by those unwound from the sampled stack, if there is one.
+    #[inline]
+    fn unwind(&mut self, sample: &Sample<'_>, unwinder: &mut Unwinder, places: &Places) {
         let Some(registers) = sample.regs_user() else {
+            return;
+        };
+        let pid = sample.pid().unwrap_or(u32::MAX);
+        let Some(stack) = sample.stack_user() else {
+            if let Some(at) = self.user_start()
+                && let Some(caller) = unwinder.leaf_caller(&registers, (pid, self.0[at]), places)
+                && self.0.get(at + 1) != Some(&caller)
+            {
+                self.0.insert(at + 1, caller);
+            }
             return;
         };
         let user = self
@@ -82,7 +148,7 @@ impl Chain {
             .iter()
             .position(|&word| word == Context::USER.0)
             .unwrap_or(self.0.len());
-        let Some(start) = Unwinder::start(options.arch, &registers) else {
+        let Some(start) = Unwinder::start(places.options.arch, &registers) else {
             // The kernel was told to leave the user frames out, and nobody can put them back.
             if self.0.len() - user <= 2 {
                 self.0.push(CUT);
@@ -91,8 +157,14 @@ impl Chain {
         };
         self.0.truncate(user);
         self.0.push(Context::USER.0);
-        let pid = sample.pid().unwrap_or(u32::MAX);
-        if !unwinder.unwind(start, stack.data(), pid, places, options, &mut self.0) {
+        let thread = Thread {
+            start,
+            stack: stack.data(),
+            pid,
+            is_in_kernel: sample.cpu_mode() == CpuMode::KERNEL,
+            places,
+        };
+        if !unwinder.unwind(&thread, &mut self.0) {
             self.0.push(CUT);
         }
     }
@@ -100,7 +172,7 @@ impl Chain {
     /// Makes the sampled instruction the innermost frame. A precise event's chain starts a little
     /// after it, and a chain may leave out the sampled mode, or be empty.
     #[inline]
-    pub fn start_at(&mut self, sample: &Sample<'_>) {
+    fn start_at(&mut self, sample: &Sample<'_>) {
         let Some(ip) = sample.ip().filter(|ip| (1..FIRST_MARKER).contains(ip)) else {
             return;
         };
@@ -181,7 +253,7 @@ impl Stacks {
         places: &mut Places,
     ) -> StackId {
         chain.0[0] = version;
-        chain.0[1] = places.kernel_version;
+        chain.0[1] = places.version;
         let known = self.chains.intern(&chain.0);
         match self.stack_of_chain.get(known as usize) {
             Some(&stack) => stack,

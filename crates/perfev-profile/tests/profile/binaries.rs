@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::support::{Library, PID, Recording, profile_of, run, warning_kinds, with_functions};
 use crate::symbols::{SOURCE, described};
 
-const NAMED: [&str; 2] = ["inner source.c:3", "outer source.c:6"];
+pub const NAMED: [&str; 2] = ["inner source.c:3", "outer source.c:6"];
 const ID: Option<&[u8]> = Some(&Library::BUILD_ID);
 
 /// The library, and the offset of its inlined code.
@@ -64,7 +64,7 @@ fn a_build_id_from_a_header_applies_even_if_it_comes_late() {
 }
 
 #[test]
-fn without_a_build_id_a_replaced_or_foreign_file_is_not_used_silently() {
+fn without_a_build_id_a_replaced_or_foreign_file_is_not_used() {
     require!(Need::Tool("gcc"));
     let (library, label) = library();
     let inode = Inode {
@@ -79,7 +79,15 @@ fn without_a_build_id_a_replaced_or_foreign_file_is_not_used_silently() {
         .put(|to| to.mmap2(&mapping))
         .sample(1, &label)
         .finish();
-    assert_eq!(warning_kinds(&replaced), [WarningKind::Unverified]);
+    assert_unnamed(&replaced, label, WarningKind::Mismatch);
+
+    let before_the_build = Options::new().recorded_before(std::time::UNIX_EPOCH);
+    for doubtful in [before_the_build, Options::new().origin(Origin::Unknown)] {
+        let profile = profile_of(&library.path, None, doubtful.clone(), &label);
+        assert_unnamed(&profile, label, WarningKind::Mismatch);
+        let vouched_for = profile_of(&library.path, None, doubtful.root("/"), &label);
+        assert_eq!(described(&vouched_for), NAMED);
+    }
 
     let foreign = Options::new().origin(Origin::Release("0.1".into()));
     assert_unnamed(
@@ -218,7 +226,10 @@ fn fifos_that_a_binary_links_to_are_not_opened() {
         Need::Tool("objcopy"),
         Need::Tool("mkfifo")
     );
-    for section in [".gnu_debuglink", ".gnu_debugaltlink"] {
+    for (section, warnings) in [
+        (".gnu_debuglink", &[][..]),
+        (".gnu_debugaltlink", &[WarningKind::Missing]),
+    ] {
         let (library, label) = library();
         fs::write(library.dir.path().join("link"), b"fifo\0\0\0\0abcd").unwrap();
         library.tool(
@@ -227,10 +238,8 @@ fn fifos_that_a_binary_links_to_are_not_opened() {
         );
         library.tool("mkfifo", &["fifo", "lib.so.dwp"]);
         let profile = profile_of(&library.path, None, Options::new(), &label);
-        assert_eq!(
-            (described(&profile), warning_kinds(&profile)),
-            (vec!["outer".into()], vec![WarningKind::Unreadable])
-        );
+        assert_eq!(described(&profile), NAMED);
+        assert_eq!(warning_kinds(&profile), warnings);
     }
 }
 

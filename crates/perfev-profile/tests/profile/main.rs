@@ -1,12 +1,16 @@
 //! Tests of perfev-profile through its public interface.
 
 mod binaries;
+mod callers;
 mod costs;
 #[cfg(feature = "data")]
 mod data;
+mod debug_files;
 mod export;
 mod hostile;
+mod jit;
 mod live;
+mod names;
 mod samples;
 mod support;
 mod symbols;

@@ -160,6 +160,10 @@ impl Library {
     pub const BUILD_ID: [u8; 8] = [0xab, 0xcd, 2, 3, 4, 5, 6, 7];
 
     pub fn build(compiler: &str, source: &str) -> Self {
+        Self::build_with(compiler, source, &[])
+    }
+
+    pub fn build_with(compiler: &str, source: &str, more: &[&str]) -> Self {
         let dir = TempDir::new().unwrap();
         let path = dir.path().join("lib.so");
         fs::write(dir.path().join("source.c"), source).unwrap();
@@ -174,7 +178,8 @@ impl Library {
         run(Command::new(compiler)
             .current_dir(&dir)
             .args(flags)
-            .args(["source.c", "-o", "lib.so"]));
+            .args(["source.c", "-o", "lib.so"])
+            .args(more));
         Self { dir, path }
     }
 

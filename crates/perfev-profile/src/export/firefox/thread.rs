@@ -368,7 +368,7 @@ impl<'a> Track<'a> {
 
 /// As a symbol server expects it: counted from where the library is loaded.
 fn address_in_library(frame: &Frame) -> Option<u64> {
-    frame.offset().checked_sub(frame.module().base)
+    (frame.relative_address).or(frame.offset().checked_sub(frame.module().base))
 }
 
 type Cell<'a, R> = &'a dyn Fn(&R) -> Value;

@@ -1,19 +1,15 @@
 //! Unwinds copies of user stacks with the binaries' call frame information.
-//!
-//! framehop sees one made-up address space in which every file has a slot of its own, so all
-//! processes share the parsed tables and the cache of rules.
 
+mod files;
+
+use framehop::FrameAddress;
+use framehop::Unwinder as _;
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{ExplicitModuleSectionInfo, FrameAddress};
-use hashbrown::HashMap;
 use perfev_record::{Arch, Context, RegisterAbi, Registers};
 
-use crate::binary::{self, Binary, FileId, Segments};
-use crate::module::{Module, ModuleId};
-use crate::options::Options;
+use self::files::{Code, Files, Table};
 use crate::track::places::Places;
-use crate::track::tasks::Mapping;
 
 /// The registers that unwinding needs on this architecture, as a mask for `sample_regs_user`.
 /// It is 0 where stacks cannot be unwound.
@@ -31,16 +27,8 @@ const X86_BP: u32 = 6;
 const AARCH64_FP: u32 = 29;
 /// More than the largest stack dump (64 KiB) can hold, so only broken tables get this far.
 const MAX_FRAMES: usize = 8192;
-/// Once the tables in memory reach this size, no more are read.
-const MAX_TABLE_BYTES: usize = 1 << 30;
-/// framehop keeps addresses within a module in 32 bits.
-const SLOT_BITS: u32 = 32;
 /// An address in no slot, for which framehop follows the frame pointer.
 const NO_TABLES: u64 = 2;
-/// How far past a binary's entry point its first calls return to.
-const ENTRY_POINT_BYTES: u64 = 64;
-
-type Section = Box<[u8]>;
 
 /// The registers that unwinding starts from.
 #[derive(Clone, Copy)]
@@ -54,8 +42,10 @@ pub(crate) struct Start {
 
 #[derive(Default)]
 pub(crate) struct Unwinder {
-    x86: Option<Walker<UnwinderX86_64<Section>>>,
-    aarch64: Option<Walker<UnwinderAarch64<Section>>>,
+    x86: Option<Walker<UnwinderX86_64<Table>>>,
+    aarch64: Option<Walker<UnwinderAarch64<Table>>>,
+    /// The most calls that a sample's branch stack has held.
+    pub deepest_branch_stack: usize,
 }
 
 impl Unwinder {
@@ -82,49 +72,61 @@ impl Unwinder {
 
     /// Appends the instruction pointer and the return addresses, as a call chain has them. Returns
     /// whether it reached the outermost frame.
-    pub fn unwind(
-        &mut self,
-        start: Start,
-        stack: &[u8],
-        pid: u32,
-        places: &Places,
-        options: &Options,
-        out: &mut Vec<u64>,
-    ) -> bool {
-        let thread = Thread {
-            start,
-            stack,
-            pid,
-            places,
-            options,
-        };
-        let Some(lr) = start.lr else {
+    pub fn unwind(&mut self, thread: &Thread<'_>, out: &mut Vec<u64>) -> bool {
+        let Start { ip, sp, fp, lr } = thread.start;
+        let Some(lr) = lr else {
             let walker = self
                 .x86
                 .get_or_insert_with(|| Walker::new(UnwinderX86_64::new(), CacheX86_64::new()));
-            return walker.walk(
-                UnwindRegsX86_64::new(start.ip, start.sp, start.fp),
-                &thread,
-                out,
-            );
+            return walker.unwind(UnwindRegsX86_64::new(ip, sp, fp), thread, out);
         };
         // Pointer authentication signs the bits above the address space, which ends near the stack.
-        let mask = PtrAuthMask::from_max_known_address(start.sp | start.ip | 1);
-        let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, start.sp, start.fp);
-        let walker = self
-            .aarch64
-            .get_or_insert_with(|| Walker::new(UnwinderAarch64::new(), CacheAarch64::new()));
-        walker.walk(registers, &thread, out)
+        let mask = PtrAuthMask::from_max_known_address(sp | ip | 1);
+        let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(mask, lr, sp, fp);
+        self.aarch64().unwind(registers, thread, out)
+    }
+
+    /// On aarch64, the return address of a function that has it only in the link register. A
+    /// chain of frame pointers misses that one.
+    pub fn leaf_caller(
+        &mut self,
+        registers: &Registers<'_>,
+        (pid, ip): (u32, u64),
+        places: &Places,
+    ) -> Option<u64> {
+        if places.options.arch != Some(Arch::Aarch64) || registers.abi() == RegisterAbi::BITS_32 {
+            return None;
+        }
+        let lr = registers.get(AARCH64_FP + 1)?;
+        let mappings = &places.tasks.process(pid)?.mappings;
+        let Walker { files, cache } = self.aarch64();
+        let code = files.code(mappings.get(ip)?, (pid, ip), places)?;
+        files.offset_in_function(code)?;
+        // With no stack to read, this gets on only if the function has not saved the register.
+        let caller = files.unwinder.unwind_frame(
+            FrameAddress::InstructionPointer(code.in_slot),
+            &mut UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, 0, 0),
+            cache,
+            &mut |_| Err(()),
+        );
+        caller
+            .ok()?
+            .filter(|&caller| mappings.get(caller).is_some())
+    }
+
+    fn aarch64(&mut self) -> &mut Walker<UnwinderAarch64<Table>> {
+        self.aarch64
+            .get_or_insert_with(|| Walker::new(UnwinderAarch64::new(), CacheAarch64::new()))
     }
 }
 
 /// One sampled thread.
-struct Thread<'a> {
-    start: Start,
-    stack: &'a [u8],
-    pid: u32,
-    places: &'a Places,
-    options: &'a Options,
+pub(crate) struct Thread<'a> {
+    pub start: Start,
+    pub stack: &'a [u8],
+    pub pid: u32,
+    pub is_in_kernel: bool,
+    pub places: &'a Places,
 }
 
 impl Thread<'_> {
@@ -137,28 +139,60 @@ impl Thread<'_> {
 }
 
 struct Walker<U: framehop::Unwinder> {
-    unwinder: U,
+    files: Files<U>,
     cache: U::Cache,
-    /// Indices into `files`; `None` for a module without usable tables.
-    of_module: HashMap<ModuleId, Option<usize>>,
-    of_file: HashMap<FileId, Option<usize>>,
-    files: Vec<Segments>,
-    table_bytes: usize,
 }
 
 impl<U> Walker<U>
 where
-    U: framehop::Unwinder<Module = framehop::Module<Section>, UnwindRegs: Quirks>,
+    U: framehop::Unwinder<Module = framehop::Module<Table>, UnwindRegs: Quirks>,
 {
     fn new(unwinder: U, cache: U::Cache) -> Self {
         Self {
-            unwinder,
+            files: Files::new(unwinder),
             cache,
-            of_module: HashMap::new(),
-            of_file: HashMap::new(),
-            files: Vec::new(),
-            table_bytes: 0,
         }
+    }
+
+    fn unwind(
+        &mut self,
+        registers: U::UnwindRegs,
+        thread: &Thread<'_>,
+        out: &mut Vec<u64>,
+    ) -> bool {
+        let first = out.len();
+        let is_whole = self.walk(registers, thread, out);
+        if self.is_just_cloned(&out[first..], thread) {
+            out.truncate(first + 1);
+            return true;
+        }
+        is_whole
+    }
+
+    /// A new thread starts in the middle of `clone`, on an empty stack. What passes for its caller
+    /// there is the function that it is about to run, or its parent's link register.
+    fn is_just_cloned(&mut self, frames: &[u64], thread: &Thread<'_>) -> bool {
+        // The parent has more: at the least, `main` and its caller.
+        let is_short = frames.len() <= 2;
+        if !is_short && !thread.is_in_kernel {
+            return false;
+        }
+        let mut code = |at: usize| self.code_at(*frames.get(at)?, thread);
+        let (leaf, caller) = (code(0), code(1));
+        let is_call = |caller| self.files.offset_in_function(caller) != Some(0);
+        (is_short || !caller.is_some_and(is_call))
+            && leaf.is_some_and(|leaf| self.files.follows_clone(leaf))
+    }
+
+    fn code_at(&mut self, address: u64, thread: &Thread<'_>) -> Option<Code> {
+        let mapping = thread
+            .places
+            .tasks
+            .process(thread.pid)?
+            .mappings
+            .get(address)?;
+        self.files
+            .code(mapping, (thread.pid, address), thread.places)
     }
 
     fn walk(
@@ -176,20 +210,20 @@ where
             if mapping.is_some() || !is_return {
                 out.push(address);
             }
-            let code = match mapping {
-                None => return false,
-                Some(Mapping::Anonymous) => None,
-                Some(Mapping::Module { id, bias }) => {
-                    self.code(id, inside.wrapping_add(bias), thread)
-                }
+            let Some(mapping) = mapping else {
+                return false;
             };
+            let code = self
+                .files
+                .code(mapping, (thread.pid, inside), thread.places);
             let lookup = code.map_or(NO_TABLES, |code| code.in_slot);
             let frame = FrameAddress::from_return_address(lookup + 1)
                 .filter(|_| is_return)
                 .unwrap_or(FrameAddress::InstructionPointer(lookup));
             let mut step = |registers: &mut U::UnwindRegs| {
                 let mut read = |address| thread.read(address).ok_or(());
-                self.unwinder
+                self.files
+                    .unwinder
                     .unwind_frame(frame, registers, &mut self.cache, &mut read)
             };
             // framehop cannot follow a signal frame's table, and would guess by the frame pointer.
@@ -211,65 +245,6 @@ where
         }
         false
     }
-
-    /// What a module's tables know of a file offset.
-    fn code(&mut self, id: ModuleId, offset: u64, thread: &Thread<'_>) -> Option<Code> {
-        let file = match self.of_module.get(&id) {
-            Some(&file) => file,
-            None => {
-                let file = self.load(thread.places.modules.get(id), thread.options);
-                self.of_module.insert(id, file);
-                file
-            }
-        }?;
-        let segments = &self.files[file];
-        let address = segments.address_of(offset)?;
-        let relative = u32::try_from(address.checked_sub(segments.base())?).ok()?;
-        Some(Code {
-            in_slot: slot(file) + u64::from(relative),
-            is_entry_point: segments.entry != 0
-                && address.wrapping_sub(segments.entry) < ENTRY_POINT_BYTES,
-        })
-    }
-
-    /// The symboliser meets the same files, and it is the one to warn about them.
-    #[cold]
-    fn load(&mut self, module: &Module, options: &Options) -> Option<usize> {
-        let binary = binary::find(module, options).ok()?.binary;
-        *self.of_file.entry(binary.id.clone()).or_insert_with(|| {
-            if self.table_bytes >= MAX_TABLE_BYTES {
-                return None;
-            }
-            let sections = sections(&binary, options)?;
-            let tables = [
-                &sections.eh_frame,
-                &sections.eh_frame_hdr,
-                &sections.debug_frame,
-            ];
-            self.table_bytes += tables
-                .into_iter()
-                .flatten()
-                .map(|table| table.len())
-                .sum::<usize>();
-            let (file, start) = (self.files.len(), slot(self.files.len()));
-            let range = start..start + u64::from(u32::MAX);
-            self.unwinder
-                .add_module(framehop::Module::new(String::new(), range, start, sections));
-            self.files.push(binary.segments);
-            Some(file)
-        })
-    }
-}
-
-/// The first slot stays empty, for [`NO_TABLES`].
-fn slot(file: usize) -> u64 {
-    (file as u64 + 1) << SLOT_BITS
-}
-
-#[derive(Clone, Copy)]
-struct Code {
-    in_slot: u64,
-    is_entry_point: bool,
 }
 
 /// Where an architecture needs help beyond framehop's.
@@ -310,22 +285,4 @@ impl Quirks for UnwindRegsX86_64 {
         let (flags, link, bp, sp, ip) = (word(0)?, word(1)?, word(15)?, word(20)?, word(21)?);
         (flags <= 7 && link == 0 && sp > self.sp()).then(|| (Self::new(ip, sp, bp), ip))
     }
-}
-
-fn sections(binary: &Binary, options: &Options) -> Option<ExplicitModuleSectionInfo<Section>> {
-    let mut sections = ExplicitModuleSectionInfo {
-        base_svma: binary.segments.base(),
-        text_svma: binary.addresses(".text"),
-        got_svma: binary.addresses(".got"),
-        eh_frame_svma: binary.addresses(".eh_frame"),
-        eh_frame: binary.read(".eh_frame"),
-        eh_frame_hdr_svma: binary.addresses(".eh_frame_hdr"),
-        eh_frame_hdr: binary.read(".eh_frame_hdr"),
-        ..ExplicitModuleSectionInfo::default()
-    };
-    if sections.eh_frame.is_none() {
-        let separate = || binary::find_debug_file(binary, options)?.read(".debug_frame");
-        sections.debug_frame = Some(binary.read(".debug_frame").or_else(separate)?);
-    }
-    Some(sections)
 }
