@@ -54,6 +54,9 @@ mod sample_size;
 mod scope;
 mod spawn;
 mod user_page;
+#[cfg(feature = "workload")]
+#[doc(hidden)]
+pub mod workload;
 
 pub use attr::Attr;
 pub use error::{OpenError, OpenStep};

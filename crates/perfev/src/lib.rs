@@ -36,6 +36,7 @@
 //! | `serde` | `Serialize` for records, counts, errors and the doctor's report |
 //! | `symbols` | uprobes by the name of a function |
 //! | `tokio` | a sampler as an asynchronous stream |
+//! | `verify` | `doctor::Verification`, which checks the machine against known work |
 //!
 //! This crate knows nothing of perf.data files or of naming sampled addresses: see `perfev-data`
 //! and `perfev-profile`.

@@ -131,6 +131,40 @@ as_word!(Caveat {
     ProbeMayMissCalls => "probe_may_miss_calls",
 });
 
+#[cfg(feature = "verify")]
+mod verify {
+    use super::*;
+    use crate::doctor::{Outcome, Trial, Verification};
+
+    as_struct!(
+        Verification,
+        verification {
+            passed: verification.passed(),
+            machine: verification.machine(),
+            trials: verification.trials(),
+        }
+    );
+
+    as_struct!(
+        Trial,
+        trial {
+            name: trial.name(),
+            pmu: trial.pmu(),
+            outcome: trial.outcome(),
+            expected: trial.expected(),
+            measured: trial.measured(),
+            tolerance: trial.tolerance(),
+            reason: trial.reason(),
+        }
+    );
+
+    as_word!(Outcome {
+        Right => "right",
+        Wrong => "wrong",
+        Skipped => "skipped",
+    });
+}
+
 as_word!(Status {
     Ok => "ok",
     Limited => "limited",

@@ -22,7 +22,7 @@ fn every_flag_is_still_there() {
         ("stat", [stat, TARGET]),
         ("record", [record, TARGET]),
         ("list", ["-j --json", ""]),
-        ("doctor", ["-j --json", ""]),
+        ("doctor", ["-j --json --verify", ""]),
         (
             "dump",
             [

@@ -17,3 +17,4 @@ mod script;
 mod stat;
 mod support;
 mod symbols;
+mod verify;

@@ -11,11 +11,16 @@
 
 mod settings;
 mod trials;
+#[cfg(feature = "verify")]
+mod verify;
 
 use std::fmt;
 
 use crate::Error;
 use crate::host::Host;
+
+#[cfg(feature = "verify")]
+pub use verify::{Outcome, Trial, Verification};
 
 /// How far something works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

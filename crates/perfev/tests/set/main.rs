@@ -6,6 +6,8 @@ mod doctor;
 mod gaps;
 mod hardware;
 mod measuring;
+#[cfg(feature = "verify")]
+mod verify;
 
 use perfev::{CounterSet, Target};
 
