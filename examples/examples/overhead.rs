@@ -7,6 +7,13 @@ use std::hint::black_box;
 use perfev::events::Hardware;
 use perfev::{Builder, Group, ReadMethod, Result};
 
+/// The most instructions that enabling and disabling may add, and that a read may take.
+const GOALS: [u64; 2] = if cfg!(target_arch = "x86_64") {
+    [45, 40]
+} else {
+    [100, 60]
+};
+
 /// The least of many tries, since an interrupt can only add.
 fn least(mut measure: impl FnMut() -> Result<u64>) -> Result<u64> {
     (0..100).try_fold(u64::MAX, |least, _| Ok(least.min(measure()?)))
@@ -36,7 +43,7 @@ fn main() -> Result<()> {
         counter.disable()?;
         counter.read()
     })?;
-    report("enable-disable-counter", around_nothing, 100);
+    report("enable-disable-counter", around_nothing, GOALS[0]);
 
     let mut group = Group::new()?;
     let member = group.add(&instructions)?;
@@ -46,7 +53,7 @@ fn main() -> Result<()> {
         group.disable()?;
         member.read()
     })?;
-    report("enable-disable-group", around_nothing, 100);
+    report("enable-disable-group", around_nothing, GOALS[0]);
 
     let local = instructions.clone().enabled(true).build_local()?;
     if local.read_method() != ReadMethod::UserSpace {
@@ -58,6 +65,6 @@ fn main() -> Result<()> {
         let first = black_box(&local).read()?;
         Ok(black_box(&local).read()? - first)
     })?;
-    report("read-user-space", one_read, 60);
+    report("read-user-space", one_read, GOALS[1]);
     Ok(())
 }
