@@ -3,9 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use perfev_core::Attr;
+use perfev_sys as sys;
+
 use super::text::{cite, has_wildcard, matches, nearest, number, printable, strip_prefix};
 use super::{Encoding, Instance, Modes};
-use crate::host::{Host, PMU_DIRECTORY};
+use crate::host::{CoreKind, Host, PMU_DIRECTORY, Scope, trial};
 use crate::{CpuSet, Error, ErrorKind, Result};
 
 pub(crate) const CONFIG_WORDS: [&str; 5] = ["config", "config1", "config2", "config3", "config4"];
@@ -122,6 +125,35 @@ pub(crate) fn no_core() -> Error {
         "sysfs lists no hardware PMU, as in most virtual machines",
     )
     .with_hint("use software events such as task-clock, or enable the VM's virtual PMU")
+}
+
+pub(crate) fn offline(pmu: &str) -> Error {
+    Error::invalid(
+        format!("every CPU of {pmu} is offline"),
+        "bring one back with `echo 1 > /sys/devices/system/cpu/cpuN/online`",
+    )
+}
+
+/// The event as one kind of core counts it, if that kind is meant.
+pub(crate) fn on_core_kind(mut encoding: Encoding, kind: &CoreKind) -> Option<Instance> {
+    let shift = sys::PERF_PMU_TYPE_SHIFT;
+    if encoding.is_generic_hardware() {
+        let named = (encoding.config[0] >> shift) as u32;
+        if named != 0 && named != kind.event_type {
+            return None;
+        }
+        encoding.config[0] |= u64::from(kind.event_type) << shift;
+    } else if encoding.event_type == sys::PERF_TYPE_RAW {
+        encoding.event_type = kind.event_type;
+    } else if encoding.event_type != kind.event_type {
+        return None;
+    }
+    Some(Instance {
+        pmu: kind.name.clone(),
+        encoding,
+        cpus: Some(kind.cpus.clone()),
+        is_core: true,
+    })
 }
 
 /// Where a term's value goes: its bits fill those of `mask`, lowest first.
@@ -330,5 +362,23 @@ fn read_if_present(path: &Path) -> Result<Option<String>> {
         Ok(text) => Ok(Some(text.replace('\0', "").trim().to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(unreadable(path, &error)),
+    }
+}
+
+impl Encoding {
+    /// The plainest attr with these numbers.
+    pub(crate) fn trial(self) -> Attr {
+        let mut attr = trial::dummy();
+        self.apply(&mut attr);
+        attr
+    }
+
+    /// Whether the kernel has a generic event. Listing, opening and explaining all ask this.
+    pub(crate) fn is_known(self, host: &Host) -> bool {
+        let refusal = host.refusal(self.trial().set_exclude_guest(true), Scope::this_thread());
+        !matches!(
+            refusal,
+            Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
+        )
     }
 }

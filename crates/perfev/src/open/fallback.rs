@@ -1,12 +1,10 @@
 //! What only the kernel can tell: which events, options and groups its drivers accept.
 
-use perfev_core::Attr;
-
 use super::descriptors::{Job, Planned};
 use super::quirks::{self, Drivers};
 use super::{Plain, Request};
-use crate::event::{Encoding, Event, Hardware};
-use crate::host::{Host, PMU_DIRECTORY, Scope, trial};
+use crate::event::{Event, Hardware};
+use crate::host::{Host, PMU_DIRECTORY, Scope};
 use crate::{Caveat, Error, ErrorKind, Result, Target};
 
 impl Drivers {
@@ -42,30 +40,12 @@ pub(crate) fn names_event(host: &Host, name: &str) -> bool {
         .any(|file| has_file(host, &file))
 }
 
-fn plain(encoding: Encoding) -> Attr {
-    let mut attr = trial::dummy();
-    encoding.apply(&mut attr);
-    attr
-}
-
-/// Whether the kernel has a generic event. Listing, opening and explaining all ask this.
-pub(crate) fn is_known(encoding: Encoding, host: &Host) -> bool {
-    let refusal = host.refusal(
-        plain(encoding).set_exclude_guest(true),
-        Scope::this_thread(),
-    );
-    !matches!(
-        refusal,
-        Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)
-    )
-}
-
 /// As on Apple's M1 (`m1_pmu_set_event_filter`), and while a guest has a mediated PMU
 /// (`mediated_pmu_account_event`).
 pub(super) fn must_exclude_guests(host: &Host) -> bool {
     let cycles = Event::from(Hardware::CPU_CYCLES).encoding;
-    host.refusal(&plain(cycles), Scope::this_thread()) == Some(libc::EOPNOTSUPP)
-        && is_known(cycles, host)
+    host.refusal(&cycles.trial(), Scope::this_thread()) == Some(libc::EOPNOTSUPP)
+        && cycles.is_known(host)
 }
 
 /// Changes the requests so that they may get past `error`, and tells whether it did. Each change
@@ -108,7 +88,7 @@ fn leave_out_kinds(group: &mut Planned, host: &Host) -> bool {
         let generic = homes
             .iter()
             .filter(|home| home.encoding.is_generic_hardware());
-        let lacking = generic.filter(|home| !is_known(home.encoding, host));
+        let lacking = generic.filter(|home| !home.encoding.is_known(host));
         let lacking = Vec::from_iter(lacking.map(|home| home.pmu.clone()));
         if (1..homes.len()).contains(&lacking.len()) {
             request.lacking_pmus.extend(lacking);

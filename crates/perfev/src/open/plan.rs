@@ -1,8 +1,7 @@
 //! From a group of events and a target to the descriptors needed. Nothing here touches the system.
 
-use perfev_sys as sys;
-
 use super::Request;
+use crate::event::pmu::{offline, on_core_kind};
 use crate::event::{Encoding, Instance};
 use crate::host::CoreKind;
 use crate::{CpuSet, Error, ErrorKind, Result, Target};
@@ -143,13 +142,6 @@ pub(crate) fn plan(
     ))
 }
 
-pub(crate) fn offline(pmu: &str) -> Error {
-    Error::invalid(
-        format!("every CPU of {pmu} is offline"),
-        "bring one back with `echo 1 > /sys/devices/system/cpu/cpuN/online`",
-    )
-}
-
 /// The CPUs through which an uncore PMU counts for the wanted ones. Its `cpumask` has one CPU of
 /// each package, die or core, without saying which, so it is the nearest that counts.
 fn readers(mask: &CpuSet, wanted: &CpuSet, machine: &Machine) -> CpuSet {
@@ -235,28 +227,6 @@ fn place(request: &Request, machine: &Machine) -> Vec<Instance> {
             instances
         }
     }
-}
-
-/// The event as one kind of core counts it, if that kind is meant.
-pub(crate) fn on_core_kind(mut encoding: Encoding, kind: &CoreKind) -> Option<Instance> {
-    let shift = sys::PERF_PMU_TYPE_SHIFT;
-    if encoding.is_generic_hardware() {
-        let named = (encoding.config[0] >> shift) as u32;
-        if named != 0 && named != kind.event_type {
-            return None;
-        }
-        encoding.config[0] |= u64::from(kind.event_type) << shift;
-    } else if encoding.event_type == sys::PERF_TYPE_RAW {
-        encoding.event_type = kind.event_type;
-    } else if encoding.event_type != kind.event_type {
-        return None;
-    }
-    Some(Instance {
-        pmu: kind.name.clone(),
-        encoding,
-        cpus: Some(kind.cpus.clone()),
-        is_core: true,
-    })
 }
 
 /// The PMUs of the members that have any, which must be the same for all.

@@ -8,7 +8,6 @@ use crate::event::text::{has_wildcard, matches};
 use crate::event::tracefs::Tracefs;
 use crate::event::{Event, Hardware, Software};
 use crate::host::Host;
-use crate::open::{fallback, plan};
 use crate::{CpuSet, Error};
 
 /// Lists the events of this machine.
@@ -34,9 +33,9 @@ pub fn available() -> Catalog {
     Catalog::of(host, &|event| {
         let on_kinds = kinds
             .iter()
-            .filter_map(|kind| plan::on_core_kind(event.encoding, kind));
+            .filter_map(|kind| pmu::on_core_kind(event.encoding, kind));
         let mut encodings = on_kinds.map(|home| home.encoding).chain([event.encoding]);
-        encodings.any(|encoding| fallback::is_known(encoding, host))
+        encodings.any(|encoding| encoding.is_known(host))
     })
 }
 
@@ -126,7 +125,7 @@ impl Catalog {
                 continue;
             };
             if pmu.instance.is_core && pmu.instance.cpus.as_ref().is_some_and(CpuSet::is_empty) {
-                self.gaps.push(plan::offline(name));
+                self.gaps.push(pmu::offline(name));
                 continue;
             }
             for alias in pmu.alias_names() {

@@ -217,7 +217,7 @@ fn bad_settings(failure: &Failure<'_>, errno: i32, host: &Host) -> Error {
     let named_pmu = attr.config() & !u64::from(u32::MAX);
     if Encoding::of(attr).is_generic_hardware()
         && named_pmu != 0
-        && !fallback::is_known(Encoding::of(cycles.set_config(named_pmu)), host)
+        && !Encoding::of(cycles.set_config(named_pmu)).is_known(host)
     {
         let cause = "this CPU has several kinds of core, and this kernel cannot send a generic event to each \
                      (Linux 5.13 can on x86, and 6.6 on Arm)";
@@ -295,7 +295,7 @@ fn missing_event(failure: &Failure<'_>, host: &Host) -> Error {
         &failure.request.event.instances,
     );
     let exists = match encoding.is_generic_hardware() {
-        true => fallback::is_known(encoding, host),
+        true => encoding.is_known(host),
         false => !instances.is_empty(),
     };
     let (cause, hint) = match &instances[..] {
