@@ -182,6 +182,55 @@ impl DynamicBuilder {
         Ok(())
     }
 
+    /// Chooses an event that a resolver found, on those of the PMUs that count it. A raw code is
+    /// for any core.
+    pub(crate) fn adopt(&mut self, name: &str, event: &Event) -> Result<()> {
+        let is_raw = event.instances.is_empty() && event.encoding.event_type == sys::PERF_TYPE_RAW;
+        let adopted = |Member { pmu, .. }: &Member| {
+            let own = event.instances.iter().find(|it| it.pmu == pmu.name());
+            let raw = (is_raw && pmu.instance.is_core).then_some(event.encoding);
+            let words = own.map(|it| it.encoding).or(raw)?.config.map(Some);
+            let alias = Alias {
+                name: name.to_owned(),
+                terms: CONFIG_WORDS
+                    .map(str::to_owned)
+                    .into_iter()
+                    .zip(words)
+                    .collect(),
+                scale: Some(event.scale()),
+                unit: Some(event.unit().to_owned()),
+            };
+            Some(Member {
+                pmu: pmu.clone(),
+                alias,
+                generic: None,
+            })
+        };
+        let members: Vec<_> = self.members.iter().filter_map(adopted).collect();
+        if members.is_empty() {
+            let cause = format!("the PMU {} has no event {}", self.name, cite(name));
+            let hint = format!("leave the PMU out, and write {}", cite(name));
+            return Err(Error::new(ErrorKind::UnsupportedEvent, cause).with_hint(hint));
+        }
+        self.members = members;
+        Ok(())
+    }
+
+    /// For more terms on an event that a resolver found, if it names its PMUs.
+    pub(crate) fn over(host: &Host, name: &str, event: &Event) -> Result<Option<Self>> {
+        let Some(first) = event.instances.first() else {
+            return Ok(None);
+        };
+        let pmus = event.instances.iter().map(|it| Pmu::named(host, &it.pmu));
+        let family = match &event.instances[..] {
+            [_] => &first.pmu,
+            _ if first.is_core => "cpu",
+            _ => pmu::family(&first.pmu),
+        };
+        let mut builder = Self::of(family.to_owned(), pmus.collect::<Result<_>>()?);
+        builder.adopt(name, event).map(|()| Some(builder))
+    }
+
     pub(crate) fn event_names(&self) -> Vec<String> {
         let mut names: Vec<_> = self
             .members

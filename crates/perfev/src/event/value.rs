@@ -7,7 +7,7 @@ use perfev_sys as sys;
 
 use super::pmu::CONFIG_WORDS;
 use super::{Cache, CacheId, CacheOp, CacheResult, Hardware, Raw, Software, Tracepoint};
-use crate::CpuSet;
+use crate::{CpuSet, Error, Result};
 
 /// Any event, as a value: its name, its numbers for the kernel, and how to present its count.
 ///
@@ -118,6 +118,41 @@ impl Event {
             instances: Vec::new(),
             is_software: false,
         }
+    }
+
+    /// One event whose count is the sum of several [`Dynamic`](super::Dynamic) ones, each on PMUs
+    /// of its own. This gives each kind of core its own code for the same thing.
+    ///
+    /// Its name is theirs joined by `+`, which does not parse.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if there are no parts, if two share a PMU,
+    /// or if they differ in unit or in the sort of PMU.
+    pub fn sum(parts: impl IntoIterator<Item = impl Into<Self>>) -> Result<Self> {
+        let mut parts = parts.into_iter().map(Into::into);
+        let hint = "add like events, each of which names another PMU";
+        let mut sum: Self =
+            (parts.next()).ok_or_else(|| Error::invalid("the sum has no events", hint))?;
+        for part in parts {
+            let sort = |event: &Self| {
+                let first = event.instances.first()?;
+                let unit = (event.scale, event.unit.clone());
+                Some((first.is_core, first.cpus.is_some(), event.modes, unit))
+            };
+            let is_taken = |new: &Instance| sum.instances.iter().any(|old| old.pmu == new.pmu);
+            if sort(&sum).is_none()
+                || sort(&sum) != sort(&part)
+                || part.instances.iter().any(is_taken)
+            {
+                let cause = format!("the counts of {sum} and {part} cannot be added");
+                return Err(Error::invalid(cause, hint));
+            }
+            sum.spelling = format!("{}+{}", sum.spelling, part.spelling).into();
+            sum.label = None;
+            sum.instances.extend(part.instances);
+        }
+        Ok(sum)
     }
 
     /// Sets `config1` to `config4`, which some PMUs need besides `config`.

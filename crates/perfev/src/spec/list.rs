@@ -86,7 +86,8 @@ impl EventList {
     }
 
     /// Parses `text`, and asks `resolve` about each name that perfev does not know. It gets the
-    /// name with whatever follows colons, and answers `Ok(None)` if it does not know it either.
+    /// name with whatever follows colons, and answers `Ok(None)` if it does not know it either. It
+    /// is also asked about the name in `cpu/name,cmask=1/`.
     ///
     /// ```
     /// use perfev::Builder;
@@ -146,12 +147,22 @@ impl EventList {
 
     /// Adds a group, unless it is empty.
     pub fn push_group(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.push_entries(entries.into_iter().collect(), false);
+    }
+
+    /// Adds a [weak](EntryGroup::is_weak) group, unless it is empty.
+    pub fn push_weak_group(&mut self, entries: impl IntoIterator<Item = Entry>) {
         let entries = Vec::from_iter(entries);
+        let is_weak = entries.len() > 1;
+        self.push_entries(entries, is_weak);
+    }
+
+    fn push_entries(&mut self, entries: Vec<Entry>, is_weak: bool) {
         if !entries.is_empty() {
             self.groups.push(EntryGroup {
                 entries,
                 name: None,
-                is_weak: false,
+                is_weak,
             });
         }
     }

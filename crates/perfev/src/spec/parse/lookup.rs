@@ -5,7 +5,7 @@ use std::ops::Range;
 use perfev_sys as sys;
 
 use super::error::{Mistake, Parsed};
-use super::settings::{Settings, unknown_term};
+use super::settings::{LETTERS, Settings, unknown_term};
 use super::syntax::{Operand, Spec, Term, Word};
 use crate::event::breakpoint::CODE_LEN;
 use crate::event::names::{self, DURATION_TIME};
@@ -115,7 +115,7 @@ impl<'a> Lookup<'a> {
                 }
                 match self.tracepoints(spec)? {
                     Some(found) => found,
-                    None => self.foreign(spec)?,
+                    None => return self.foreign_with(spec, terms),
                 }
             }
         };
@@ -165,7 +165,7 @@ impl<'a> Lookup<'a> {
         let all = self.pmus().unwrap_or_default();
         if is_pmu_form(spec) && !pmu::select(host, &all, &head.text).is_empty() {
             let builder = DynamicBuilder::on(host, &all, &head.text).map_err(at_head)?;
-            return dynamic(builder, spec, terms, false).map(Some);
+            return dynamic(builder, spec, terms, false, self.resolve).map(Some);
         }
         if !has_only_modifiers(spec) {
             return Ok(None);
@@ -199,7 +199,7 @@ impl<'a> Lookup<'a> {
         };
         let mut builder = DynamicBuilder::on(host, &all, pmu).map_err(at_head)?;
         builder.event(&head.text).map_err(at_head)?;
-        dynamic(builder, spec, terms, true).map(Some)
+        dynamic(builder, spec, terms, true, self.resolve).map(Some)
     }
 
     /// `subsystem:event`, if there is such a subsystem.
@@ -244,17 +244,27 @@ impl<'a> Lookup<'a> {
         }
     }
 
+    /// A resolver's event, with fields of its PMU as in `uops_issued.any/cmask=1/`.
+    fn foreign_with(&mut self, spec: &Spec, terms: &[&Term]) -> Parsed<Found> {
+        let mut found = self.foreign(spec)?;
+        if let (Some(first), [builder]) = (terms.first(), &mut found.builders[..]) {
+            let over = DynamicBuilder::over(self.host, &spec.head.text, &builder.event);
+            let over = over.map_err(|error| Mistake::at(&spec.span, error))?;
+            let over = over.ok_or_else(|| unknown_term(first, Vec::new()))?;
+            builder.event(dynamic(over, spec, terms, true, self.resolve)?);
+        }
+        Ok(found)
+    }
+
     /// Asks the user's resolver: first about everything, then without modifiers of perf's.
     fn foreign(&mut self, spec: &Spec) -> Parsed<Found> {
-        // Other letters could be a mistyped unit mask, or one of libpfm's modifiers.
+        // In the other case, letters could be a mistyped unit mask or one of libpfm's modifiers.
         let is_perfs = |term: &&Term| {
-            term.value.is_none() && term.key.text.chars().all(|c| "ukhp".contains(c))
+            term.value.is_none() && term.key.text.chars().all(|c| LETTERS.contains(c))
         };
         let fewest = spec.parts.len() - spec.parts.iter().rev().take_while(is_perfs).count();
-        let mut attempts = vec![spec.parts.len(), fewest];
-        attempts.dedup();
         let mut refusal = None;
-        for parts in attempts {
+        for parts in (fewest..=spec.parts.len()).rev() {
             let mut name = spec.head.text.clone();
             for Term { key, value } in &spec.parts[..parts] {
                 name.extend([":", &key.text]);
@@ -293,9 +303,9 @@ impl<'a> Lookup<'a> {
         let hint = if strip_prefix(word, "L2-").is_some() {
             "perf takes L2 for the last level: write LLC for that, or the vendor's name for the second"
         } else if is_vendors && !spec.parts.is_empty() && self.tracefs().is_err() {
-            "a vendor's name needs a libpfm4 that knows this CPU, and a tracepoint needs tracefs"
+            "a vendor's name needs tables that know this CPU, and a tracepoint needs tracefs"
         } else if is_vendors {
-            "`perfev list` shows this machine's events; a vendor's name needs a libpfm4 that knows this CPU"
+            "`perfev list` shows this machine's events; a vendor's name needs tables that know this CPU"
         } else {
             "`perfev list` shows this machine's events"
         };
@@ -403,6 +413,7 @@ fn dynamic(
     spec: &Spec,
     terms: &[&Term],
     mut is_named: bool,
+    resolve: &mut Resolve<'_>,
 ) -> Parsed<Event> {
     let fields = builder.term_names();
     let has_code = terms
@@ -424,23 +435,40 @@ fn dynamic(
             names::raw_code(word).filter(|_| pmu::find(&like_codes, word).is_none())
         {
             builder.field("config", code).map_err(at_term)?;
-        } else if let Err(error) = builder.event(word) {
-            return Err(
-                Mistake::at(span, error).near(word, &[builder.event_names(), fields].concat())
-            );
-        } else if std::mem::replace(&mut is_named, true) {
-            let reason = format!("{} is a second event in one pair of slashes", cite(word));
-            return Err(Mistake::new(
-                span,
-                reason,
-                "give each its own, as in `msr/aperf/,msr/mperf/`",
-            ));
+        } else {
+            choose(&mut builder, &term.key, &fields, resolve)?;
+            if std::mem::replace(&mut is_named, true) {
+                let reason = format!("{} is a second event in one pair of slashes", cite(word));
+                let hint = "give each its own, as in `msr/aperf/,msr/mperf/`";
+                return Err(Mistake::new(span, reason, hint));
+            }
         }
     }
     Ok(builder
         .build()
         .map_err(|error| Mistake::at(&spec.span, error))?
         .into())
+}
+
+/// An event that the PMU names, or else one that the resolver knows for it.
+fn choose(
+    builder: &mut DynamicBuilder,
+    Word { text: name, span }: &Word,
+    fields: &[String],
+    resolve: &mut Resolve<'_>,
+) -> Parsed<()> {
+    let Err(missing) = builder.event(name) else {
+        return Ok(());
+    };
+    let at_name = |error| Mistake::at(span, error);
+    match resolve(name) {
+        Ok(Some(found)) => builder.adopt(name, &found.event).map_err(at_name),
+        Err(error) if error.kind() == ErrorKind::InvalidInput => {
+            let cause = format!("cannot look up {}: {}", cite(name), error.reason());
+            Err(at_name(restate(&error, cause)))
+        }
+        _ => Err(at_name(missing).near(name, &[&builder.event_names(), fields].concat())),
+    }
 }
 
 fn breakpoint(spec: &Spec, address: u64, length: Option<&(u64, Range<usize>)>) -> Parsed<Found> {

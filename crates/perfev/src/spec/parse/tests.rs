@@ -508,3 +508,67 @@ fn every_pairing_of_a_name_and_its_terms_parses_back_or_is_refused() {
         assert!(texts.filter(|text| machine.parse(text).is_ok()).count() > 50);
     }
 }
+
+/// `stores` has a code on each kind of core, and `wide` on the large ones alone.
+fn parse_with_vendors_names(machine: &Machine, text: &str) -> Result<Builder, ParseEventError> {
+    let mut resolve = |name: &str| {
+        let parts = match name {
+            "stores" => &["cpu_core/config=0x1d0/", "cpu_atom/config=0x2e0/"][..],
+            "wide" => &["cpu_core/config=0x3c7/"],
+            _ => return Ok(None),
+        };
+        let parts = parts.iter().map(|part| machine.event(part));
+        Ok(Some(Builder::new(Event::sum(parts)?)))
+    };
+    let list = super::list(text, &Host::at(machine.0.path()), &mut resolve)?;
+    Ok(list.entries().find_map(Entry::builder).unwrap().clone())
+}
+
+#[test]
+fn a_resolver_s_name_has_a_code_for_each_kind_of_core_and_takes_terms() {
+    let machine = Machine::new(HYBRID);
+    for (text, expected) in [
+        ("stores", &[(4, 0x1d0), (10, 0x2e0)][..]),
+        ("cpu/stores/", &[(4, 0x1d0), (10, 0x2e0)]),
+        ("cpu_atom/stores/u", &[(10, 0x2e0)]),
+        ("cpu/event=5,stores/", &[(4, 0x105), (10, 0x205)]),
+        ("stores/event=5/", &[(4, 0x105), (10, 0x205)]),
+        ("cpu/wide/", &[(4, 0x3c7)]),
+    ] {
+        let instances = parse_with_vendors_names(&machine, text)
+            .unwrap()
+            .event
+            .instances;
+        let codes = instances
+            .iter()
+            .map(|it| (it.encoding.event_type, it.encoding.config[0]));
+        let mut codes: Vec<_> = codes.collect();
+        codes.sort_unstable();
+        assert_eq!(codes, expected, "{text}");
+    }
+    let error = parse_with_vendors_names(&machine, "cpu_atom/wide/").unwrap_err();
+    assert_eq!(error.reason(), "the PMU cpu_atom has no event `wide`");
+}
+
+#[test]
+fn a_resolver_s_name_takes_every_modifier() {
+    let machine = Machine::new(HYBRID);
+    let attr = |text| parse_with_vendors_names(&machine, text).unwrap().attr;
+    assert!(attr("stores:D").pinned() && attr("stores:u:De").exclusive());
+    assert!(attr("stores:kP").exclude_user() && attr("stores:kG").exclude_host());
+}
+
+#[test]
+fn only_like_events_of_different_pmus_add_up() {
+    let machine = Machine::new(SERVER);
+    for parts in [
+        &[][..],
+        &["uncore_imc_0/clockticks/", "uncore_imc_0/cas_count_read/"],
+        &["uncore_imc_0/clockticks/", "power/energy-pkg/"],
+        &["uncore_imc_0/clockticks/", "cpu/mem-loads/"],
+        &["page-faults", "cs"],
+    ] {
+        let sum = Event::sum(parts.iter().map(|part| machine.event(part)));
+        assert_eq!(sum.unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+}
