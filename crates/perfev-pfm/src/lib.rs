@@ -21,6 +21,7 @@
 //!
 //! This crate knows nothing but names: it opens no event.
 
+mod hybrid;
 mod library;
 
 use perfev::events::{Dynamic, Event, EventList, ParseEventError};
@@ -43,7 +44,8 @@ pub fn parse(text: &str) -> Result<EventList, ParseEventError> {
 /// Looks up one name, with libpfm's unit masks and modifiers, for [`EventList::parse_with`].
 ///
 /// What the name leaves unsaid has [`Builder`]'s default. `Ok(None)` means that libpfm4 does not know
-/// the event.
+/// the event. On a hybrid CPU it counts on each kind of core that libpfm4 knows it for, with that
+/// kind's own code.
 ///
 /// # Errors
 ///
@@ -55,11 +57,17 @@ pub fn resolve(name: &str) -> Result<Option<Builder>> {
     if name.contains(|c: char| c == ',' || !c.is_ascii_graphic()) {
         return Ok(None);
     }
-    let Some(encoded) = Libpfm::shared()?.encode(name)? else {
+    let kinds = hybrid::kinds();
+    let encodings = hybrid::encode(&mut *Libpfm::shared()?, name, !kinds.is_empty())?;
+    let Some(first) = encodings.first() else {
         return Ok(None);
     };
-    let mut builder = Builder::new(event(&encoded)?.with_name(name.to_owned()));
-    apply_modifiers(name, &encoded, &mut builder);
+    let event = match hybrid::event(&encodings, &kinds)? {
+        Some(on_kinds) => on_kinds,
+        None => event(first)?,
+    };
+    let mut builder = Builder::new(event.with_name(name.to_owned()));
+    apply_modifiers(name, first, &mut builder);
     Ok(Some(builder))
 }
 

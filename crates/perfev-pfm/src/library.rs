@@ -11,7 +11,10 @@ const FILE: &str = "libpfm.so.4";
 
 const PLM_USER: c_int = 8;
 const OS_PERF_EVENT_EXT: c_int = 2;
+const PMU_TYPE_CORE: c_int = 1;
 const PMU_TYPE_UNCORE: c_int = 2;
+/// Above the number of any PMU so far, which is under 1000.
+const PMU_NUMBERS: c_int = 4096;
 const ATTR_UMASK: c_int = 1;
 const SUCCESS: c_int = 0;
 const ERR_NOT_SUPPORTED: c_int = -1;
@@ -65,6 +68,9 @@ struct Pmu {
     size: usize,
     id: c_int,
     kind: c_int,
+    sizes: [c_int; 5],
+    /// The first bit says that the machine has it.
+    flags: c_int,
 }
 
 impl<Start: Default> Info<Start> {
@@ -114,6 +120,8 @@ pub(crate) struct Encoded {
     pub(crate) attr: Attr,
     pub(crate) cpu: Option<usize>,
     pub(crate) is_uncore: bool,
+    /// libpfm's name for the PMU.
+    pub(crate) pmu: String,
 }
 
 /// The initialised library. It makes no promise about threads, so it is used under a lock.
@@ -208,12 +216,14 @@ impl Libpfm {
                 &raw mut argument,
             )
         };
+        let pmu = self.pmu_of(argument.index);
         match status {
             SUCCESS => Ok(Some(Encoded {
+                pmu: pmu.as_ref().map(|pmu| pmu.0.clone()).unwrap_or_default(),
                 attr: Attr::from_bytes(&attr.0)
                     .map_err(|error| Error::new(ErrorKind::Unsupported, error.to_string()))?,
                 cpu: argument.cpu.try_into().ok(),
-                is_uncore: self.is_uncore(argument.index),
+                is_uncore: pmu.is_some_and(|pmu| pmu.1.kind == PMU_TYPE_UNCORE),
             })),
             ERR_NOT_FOUND => Ok(None),
             ERR_NOT_SUPPORTED => Err(no_pmu()),
@@ -229,14 +239,34 @@ impl Libpfm {
         }
     }
 
-    fn is_uncore(&mut self, index: c_int) -> bool {
-        let (mut event, mut pmu) = (Info::new(), Info::new());
-        // SAFETY: both structs are zeroed and large enough, and libpfm checks the numbers.
-        let is_known = unsafe {
-            (self.event_info)(index, OS_PERF_EVENT_EXT, &raw mut event) == SUCCESS
-                && (self.pmu_info)(event.start.class, &raw mut pmu) == SUCCESS
+    fn pmu_of(&mut self, index: c_int) -> Option<(String, Pmu)> {
+        let mut event = Info::new();
+        // SAFETY: the struct is zeroed and large enough, and libpfm checks the number.
+        let status = unsafe { (self.event_info)(index, OS_PERF_EVENT_EXT, &raw mut event) };
+        self.pmu(Some(event.start.class).filter(|_| status == SUCCESS)?)
+    }
+
+    fn pmu(&mut self, number: c_int) -> Option<(String, Pmu)> {
+        let mut pmu = Info::new();
+        // SAFETY: the struct is zeroed and large enough, and libpfm checks the number. The name is
+        // a string that the library keeps.
+        unsafe {
+            ((self.pmu_info)(number, &raw mut pmu) == SUCCESS)
+                .then(|| (text(pmu.start.name), pmu.start))
+        }
+    }
+
+    /// Its names for the core PMUs of this machine.
+    pub(crate) fn core_pmus(&mut self) -> Vec<String> {
+        let present = if cfg!(target_endian = "big") {
+            c_int::MIN
+        } else {
+            1
         };
-        is_known && pmu.start.kind == PMU_TYPE_UNCORE
+        let pmus = (0..PMU_NUMBERS).filter_map(|number| self.pmu(number));
+        pmus.filter(|(_, pmu)| pmu.kind == PMU_TYPE_CORE && pmu.flags & present != 0)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// The unit masks and modifiers that `event`, a name without any, can have.

@@ -2,9 +2,9 @@
 
 use std::thread;
 
-use perfev::Builder;
 use perfev::events::ParseEventError;
-use perfev_testkit::{Need, require};
+use perfev::{Builder, CounterSet, Target};
+use perfev_testkit::{Need, instruction_loop, pin_to_cpu, require};
 
 const LIBPFM: Need = Need::Library("libpfm.so.4");
 
@@ -206,5 +206,35 @@ mod x86 {
                 assert_eq!(mistake(name).kind(), ErrorKind::UnsupportedEvent, "{name}");
             }
         });
+    }
+}
+
+/// The guest's libpfm4 knows both of Alder Lake's kinds of core.
+#[test]
+fn on_a_hybrid_a_name_counts_on_every_kind_that_has_it() {
+    require!(LIBPFM, Need::Guest("alderlake"));
+    const LOOPS: u64 = 1_000_000;
+    let count = |name: &str| {
+        let list = perfev_pfm::parse(name).unwrap();
+        let mut set = CounterSet::open(&list, &Target::this_thread()).unwrap();
+        let on_each_kind = || {
+            for cpu in [0, 1] {
+                pin_to_cpu(cpu);
+                instruction_loop(LOOPS);
+            }
+        };
+        let (_, counts) = set.measure(on_each_kind).unwrap();
+        counts.iter().next().unwrap().reading().unwrap().count()
+    };
+    for (name, kinds) in [
+        ("INST_RETIRED:ANY_P", 2),
+        ("INST_RETIRED.ANY_P:uP", 2),
+        ("INST_RETIRED.ANY_P:D", 2),
+        ("INSTRUCTION_RETIRED", 2),
+        ("cpu/inst_retired.any_p/", 2),
+        ("cpu_atom/inst_retired.any_p/", 1),
+        ("adl_grt::INST_RETIRED:ANY_P", 1),
+    ] {
+        assert_eq!(count(name) / (2 * LOOPS), kinds, "{name}");
     }
 }
