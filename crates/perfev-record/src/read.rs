@@ -81,6 +81,16 @@ impl<'a> ReadValues<'a> {
             .ok_or_else(|| ParseError::new(Cause::CutValues, bytes.len() as u64))
     }
 
+    /// Like [`parse`](Self::parse), for the words that `read(2)` gave on this machine.
+    ///
+    /// # Errors
+    ///
+    /// As for [`parse`](Self::parse).
+    #[inline]
+    pub fn from_words(words: &'a [u64], format: ReadFormat) -> Result<Self, ParseError> {
+        Self::parse(zerocopy::IntoBytes::as_bytes(words), format, Endian::NATIVE)
+    }
+
     #[inline]
     pub(crate) fn read(cursor: &mut Cursor<'a>, format: ReadFormat) -> Option<Self> {
         let mut ahead = *cursor;

@@ -31,6 +31,10 @@ pub enum Caveat {
     /// Before Linux 6.12, a uprobe can miss the calls of the target's grandchildren once their
     /// parent or a sibling has exited.
     ProbeMayMissCalls,
+    /// The kernel ended a task's events at an `exec`, so what that program and its children did is
+    /// missing. It does so for a program that is set-user-ID or set-group-ID, gains capabilities or
+    /// cannot be read.
+    EndedAtExec,
 }
 
 impl fmt::Display for Caveat {
@@ -56,6 +60,9 @@ impl fmt::Display for Caveat {
             }
             Self::ProbeMayMissCalls => {
                 "a uprobe may miss calls in the children of child processes: this kernel predates Linux 6.12"
+            }
+            Self::EndedAtExec => {
+                "the result is incomplete: the kernel ended the events of a program that is set-user-ID or set-group-ID, gains capabilities or cannot be read"
             }
             Self::CpusChanged => {
                 "the result may be incomplete: a CPU went offline or came online, and is not watched"

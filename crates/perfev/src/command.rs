@@ -1,11 +1,11 @@
 use std::io;
 use std::process::{Child, Command};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use perfev_core::HeldChild;
 
-use crate::target::{SameOne, Tasks};
+use crate::target::{Hold, SameOne, Tasks};
 use crate::{Error, ErrorKind, Result, Target};
 
 /// A command that waits before `exec`, so that it is measured from its first instruction.
@@ -32,7 +32,7 @@ use crate::{Error, ErrorKind, Result, Target};
 pub struct HeldCommand {
     child: HeldChild,
     program: String,
-    released: Arc<AtomicBool>,
+    hold: Arc<Hold>,
 }
 
 impl HeldCommand {
@@ -48,7 +48,7 @@ impl HeldCommand {
         Ok(Self {
             child,
             program,
-            released: Arc::default(),
+            hold: Arc::default(),
         })
     }
 
@@ -63,7 +63,7 @@ impl HeldCommand {
     pub fn target(&self) -> Target {
         Target::of(Tasks::Command {
             pid: self.id(),
-            released: SameOne(Arc::clone(&self.released)),
+            hold: SameOne(Arc::clone(&self.hold)),
         })
     }
 
@@ -73,7 +73,7 @@ impl HeldCommand {
     ///
     /// If `exec` fails: [`ErrorKind::TargetNotFound`] when there is no such program.
     pub fn release(self) -> Result<Child> {
-        self.released.store(true, Ordering::Release);
+        self.hold.is_released.store(true, Ordering::Release);
         self.child.release().map_err(|cause| {
             let error = Error::io(format_args!("run {}", self.program), &cause);
             match cause.kind() {

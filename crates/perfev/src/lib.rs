@@ -24,7 +24,7 @@
 //! | [`LocalCounter`], [`LocalGroup`] | the calling thread's counts, without a system call |
 //!
 //! A [`CounterSet`] counts a list of events given by name, and [`doctor`] says what this machine
-//! allows. [`budget`] asserts counts in tests, and [`future`] counts one asynchronous task.
+//! allows. [`budget`] asserts counts in tests, and a [`Meter`] counts closures and [`future`]s.
 //!
 //! A handle opens as many descriptors as its target needs, on every thread, CPU and kind of core.
 //! Outside Linux and Android the crate compiles, and opening fails with
@@ -72,6 +72,8 @@ pub use count::{
 };
 pub use cpu_set::{CpuSet, CpuSetIter};
 pub use error::{Error, ErrorKind, Result};
+#[doc(inline)]
+pub use future::{Mark, Meter, PerThreadCounter};
 pub use perfev_core::Attr;
 pub use perfev_record as record;
 pub use perfev_record::{ReadFormat, Record, SampleBranchFlag, SampleFlag};

@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::doctor::{Check, Report, Status};
-use crate::{Accuracy, Caveat, Count, Counts, Error, ErrorKind, Metric, Reading};
+use crate::future::PollCounts;
+use crate::{
+    Accuracy, Caveat, Count, Counts, Error, ErrorKind, GroupData, GroupEntry, Metric, Reading,
+};
 
 /// Implements `Serialize` as a struct of these fields, and lists them in the documentation.
 macro_rules! as_struct {
@@ -120,6 +123,28 @@ as_word!(Accuracy {
     NeverRan => "never_ran",
 });
 
+/// A map from each event's name to its count.
+impl Serialize for PollCounts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(event, count)| (event.name(), count)))
+    }
+}
+
+as_struct!(
+    GroupEntry,
+    entry {
+        id: entry.id(),
+        reading: entry.reading(),
+    }
+);
+
+/// A list of its [entries](GroupEntry), in the order in which the members were added.
+impl Serialize for GroupData<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self)
+    }
+}
+
 as_word!(Caveat {
     ThreadsMayBeMissing => "threads_may_be_missing",
     ChildrenIncluded => "children_included",
@@ -129,6 +154,7 @@ as_word!(Caveat {
     OneCodeForAllCores => "one_code_for_all_cores",
     PrecisionNeedsAllModes => "precision_needs_all_modes",
     ProbeMayMissCalls => "probe_may_miss_calls",
+    EndedAtExec => "ended_at_exec",
 });
 
 #[cfg(feature = "verify")]

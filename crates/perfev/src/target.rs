@@ -1,9 +1,12 @@
-use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::{fmt, process};
 
+use perfev_core::Attr;
+
+use crate::host::{ExecWatch, Host};
 use crate::{CpuSet, Result};
 
 /// What is measured: some tasks, on some CPUs.
@@ -30,12 +33,19 @@ pub(crate) enum Tasks {
     Processes(Vec<u32>),
     Command {
         pid: u32,
-        released: SameOne<AtomicBool>,
+        hold: SameOne<Hold>,
     },
     Everything,
     CgroupPath(PathBuf),
     /// Duplicating the user's descriptor can fail, which is reported on opening.
     CgroupDirectory(SameOne<std::io::Result<File>>),
+}
+
+/// What a held command shares with its targets.
+#[derive(Debug, Default)]
+pub(crate) struct Hold {
+    pub(crate) is_released: AtomicBool,
+    execs: OnceLock<Option<Arc<ExecWatch>>>,
 }
 
 /// A shared value that equals only its own clones.
@@ -86,7 +96,7 @@ impl Target {
 
     /// Every present and future thread of this process.
     pub fn this_process() -> Self {
-        Self::process(std::process::id())
+        Self::process(process::id())
     }
 
     /// Every present and future thread of a running process, which is never stopped.
@@ -150,7 +160,29 @@ impl Target {
 
     /// Whether it is a command that is still held. Its events switch on at `exec`, and no sooner.
     pub(crate) fn awaits_exec(&self) -> bool {
-        matches!(&self.tasks, Tasks::Command { released, .. } if !released.0.load(Ordering::Acquire))
+        matches!(&self.tasks, Tasks::Command { hold, .. } if !hold.0.is_released.load(Ordering::Acquire))
+    }
+
+    /// A command's one watch for an `exec` that ends its events.
+    pub(crate) fn command_watch(&self, host: &Host) -> Option<Arc<ExecWatch>> {
+        let Tasks::Command { pid, hold } = &self.tasks else {
+            return None;
+        };
+        let open = || ExecWatch::open(host, &[*pid], true, true).map(Arc::new);
+        hold.0.execs.get_or_init(open).clone()
+    }
+
+    /// The same for any tasks of other programs, if they are to count with `attr`. It takes
+    /// descriptors and locked memory, so it is for what is opened once for a target.
+    pub(crate) fn exec_watch(&self, attr: &Attr, host: &Host) -> Option<Arc<ExecWatch>> {
+        let tids = match &self.tasks {
+            Tasks::Command { .. } => return self.command_watch(host),
+            Tasks::ThisThread if attr.enable_on_exec() => &[0][..],
+            Tasks::Threads(ids) | Tasks::Processes(ids) if ids != &[process::id()] => ids,
+            _ => return None,
+        };
+        let with_children = attr.inherit() && !attr.inherit_thread();
+        ExecWatch::open(host, tids, with_children, attr.enable_on_exec()).map(Arc::new)
     }
 
     /// The one target of events that open together. Those left at the default adopt it.

@@ -243,7 +243,7 @@ impl fmt::Display for Budget {
             (least, most) => write!(f, "{least} to {most} "),
         }?;
         match &self.subject {
-            Subject::Event(builder) => f.write_str(builder.as_event().name()),
+            Subject::Event(builder) => f.write_str(builder.name()),
             Subject::Calls { address } => write!(f, "calls of the function at {address:#x}"),
             Subject::VoluntarySwitches => f.write_str("voluntary context switches"),
         }

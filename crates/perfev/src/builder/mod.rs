@@ -39,7 +39,18 @@ pub struct Builder {
     pub(crate) modes_chosen: bool,
     /// Whether the user, rather than the target, decided on `inherit`.
     pub(crate) inherit_chosen: bool,
+    pub(crate) typed: Typed,
     pub(crate) highest_precision: bool,
+}
+
+/// The text that a builder was parsed from. Two spellings of one event make equal builders.
+#[derive(Clone, Debug)]
+pub(crate) struct Typed(pub(crate) Option<Arc<str>>);
+
+impl PartialEq for Typed {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Builder {
@@ -53,6 +64,7 @@ impl Builder {
             target: Target::default(),
             modes_chosen: false,
             inherit_chosen: false,
+            typed: Typed(None),
             highest_precision: false,
         };
         builder.apply_event();
@@ -61,7 +73,7 @@ impl Builder {
 
     /// Replaces the event, and keeps the target and options.
     pub fn event(&mut self, event: impl Into<Event>) -> &mut Self {
-        self.event = event.into();
+        (self.event, self.typed) = (event.into(), Typed(None));
         self.apply_event();
         self
     }
@@ -80,6 +92,12 @@ impl Builder {
     #[must_use]
     pub fn as_event(&self) -> &Event {
         &self.event
+    }
+
+    /// The name in results and errors: the text that it was parsed from, or else its event's name.
+    #[must_use]
+    pub fn name(&self) -> &str {
+        self.typed.0.as_deref().unwrap_or(self.event.name())
     }
 
     /// The settings so far. Opening adds what the target and the kind of handle need.

@@ -5,12 +5,12 @@ use std::io;
 #[cfg(unix)]
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use perfev_core::{Attr, Descriptor};
 
 use super::Counter;
-use crate::event::{Breakpoint, Event};
+use super::switching::start_member;
+use crate::event::Breakpoint;
 use crate::host::Fd;
 use crate::{Error, ErrorKind, Result};
 
@@ -66,20 +66,19 @@ impl Counter {
     /// Every descriptor behind the counter: one for each thread, CPU or kind of core.
     #[must_use]
     pub fn descriptors(&self) -> Vec<EventDescriptor> {
-        let state = self.shared.lock();
-        let describe = |(slot, descriptor): (_, &Fd)| {
-            let (thread, lane) = state.group.shape.slot(slot);
-            Some(EventDescriptor {
-                descriptor: Arc::clone(descriptor.real().ok()?),
-                thread,
-                cpu: lane.cpu,
-            })
-        };
-        state.group.descriptors[self.member]
-            .iter()
-            .enumerate()
-            .filter_map(describe)
-            .collect()
+        self.shared.with(|state| {
+            let group = state.group();
+            let describe = |(slot, descriptor): (_, &Fd)| {
+                let (thread, lane) = group.shape.slot(slot);
+                Some(EventDescriptor {
+                    descriptor: Arc::clone(descriptor.real().ok()?),
+                    thread,
+                    cpu: lane.cpu,
+                })
+            };
+            let slots = group.descriptors[self.member].iter().enumerate();
+            slots.filter_map(describe).collect()
+        })
     }
 
     /// The kernel's id of its first descriptor, which is also its [`GroupEntry`](crate::GroupEntry)'s.
@@ -94,46 +93,28 @@ impl Counter {
     /// The settings that it was opened with, before they were directed to each kind of core.
     #[must_use]
     pub fn attr(&self) -> Attr {
-        self.shared.lock().group.requests[self.member].attr.clone()
+        self.with_request(|request| request.attr.clone())
     }
 
     fn with_first<T>(&self, action: &str, call: impl FnOnce(&Fd) -> io::Result<T>) -> Result<T> {
-        let state = self.shared.lock();
-        call(&state.group.descriptors[self.member][0])
-            .map_err(|error| state.failed(self.member, action, &error))
+        self.shared.with(|state| {
+            call(&state.group().descriptors[self.member][0])
+                .map_err(|error| state.failed(self.member, action, &error))
+        })
     }
 
     pub(crate) fn with_each(
         &self,
         action: &str,
-        mut call: impl FnMut(&Descriptor) -> io::Result<()>,
+        change: impl FnMut(&Descriptor) -> io::Result<()>,
     ) -> Result<()> {
-        let state = self.shared.lock();
-        let mut descriptors = state.group.descriptors[self.member].iter();
-        descriptors
-            .try_for_each(|descriptor| call(descriptor.real()?))
-            .map_err(|error| state.failed(self.member, action, &error))
-    }
-
-    /// Like [`with_each`](Self::with_each), for a change that opening the group again would lose.
-    fn change_each(
-        &self,
-        action: &str,
-        call: impl FnMut(&Descriptor) -> io::Result<()>,
-    ) -> Result<()> {
-        self.with_each(action, call)?;
-        self.shared.is_in_use.store(true, Ordering::Relaxed);
-        Ok(())
+        self.shared
+            .with(|state| state.change_each(self.member, action, change))
     }
 
     pub(crate) fn set_period(&self, period: u64) -> Result<()> {
-        self.change_each(&format!("set its period to {period}"), |descriptor| {
-            descriptor.set_period(period)
-        })?;
-        // Moving a breakpoint takes an attr that equals the kernel's.
-        let attr = &mut self.shared.lock().group.requests[self.member].attr;
-        attr.set_sample_period(period);
-        Ok(())
+        self.shared
+            .with(|state| state.set_period(self.member, period))
     }
 
     /// Counts only the hits that pass `filter`: for a tracepoint an ftrace expression over its
@@ -146,7 +127,7 @@ impl Counter {
         let hint = "only tracepoints, probes and AUX events take a filter, once, over the fields in their format";
         let text = CString::new(filter)
             .map_err(|_| self.describe(Error::invalid("the filter holds a NUL", "remove it")))?;
-        self.change_each(&format!("set the filter {filter:?}"), |descriptor| {
+        self.with_each(&format!("set the filter {filter:?}"), |descriptor| {
             descriptor.set_filter(&text)
         })
         .map_err(|error| match error.raw_os_error() {
@@ -170,7 +151,7 @@ impl Counter {
             Err(error) if is_attached && error.raw_os_error() == Some(libc::EEXIST) => Ok(()),
             result => result.map(|()| is_attached = true),
         };
-        self.change_each("attach the BPF program", attach)
+        self.with_each("attach the BPF program", attach)
             .map_err(|error| {
                 error.with_hint("an event takes one program, whose type must match the event's")
             })
@@ -207,61 +188,11 @@ impl Counter {
     /// [`InvalidInput`](crate::ErrorKind::InvalidInput) if the event is no breakpoint, or the CPU
     /// cannot set the new one. The old one then stays.
     pub fn move_breakpoint(&self, to: Breakpoint) -> Result<()> {
-        let event = Event::from(to);
-        let old = self.attr();
-        let mut attr = old.clone();
-        event.configure(&mut attr);
-        let is_on = if self.is_leader() {
-            self.shared.is_enabled.load(Ordering::Relaxed)
-        } else {
-            !old.disabled()
-        };
-        let modify = |descriptor: &Descriptor, attr: &Attr| {
-            // The kernel applies `disabled`, and wants the rest to equal its own copy, in which
-            // `enable_on_exec` is cleared once it has fired.
-            let mut unfired = attr.clone();
-            match descriptor.modify_attributes(unfired.set_disabled(!is_on)) {
-                Err(_) if attr.enable_on_exec() => descriptor
-                    .modify_attributes(unfired.set_enable_on_exec(false).set_disabled(false)),
-                result => result,
-            }
-        };
-        let action = format!("move it to {event}");
-        if let Err(error) = self.with_each(&action, |descriptor| modify(descriptor, &attr)) {
-            // The kernel disables it before it looks at the new one, and does not undo that.
-            let _ = self.with_each(&action, |descriptor| modify(descriptor, &old));
-            return Err(
-                error.with_hint("only a breakpoint moves, and only to one that the CPU can set")
-            );
-        }
-        let request = &mut self.shared.lock().group.requests[self.member];
-        (request.event, request.attr) = (event, attr);
-        Ok(())
+        let (shared, member) = (&self.shared, self.member);
+        let hint = "only a breakpoint moves, and only to one that the CPU can set";
+        shared
+            .with(|state| state.move_breakpoint(member, to.into(), shared.is_on()))
+            .map_err(|error| error.with_hint(hint))?;
+        start_member(shared, member)
     }
-}
-
-/// Enables every event that the calling thread opened, whatever it watches.
-///
-/// That includes other libraries' events, members that were disabled by themselves, and those that
-/// wait for an `exec`.
-///
-/// # Errors
-///
-/// Outside Linux, or if a seccomp filter denies `prctl`.
-pub fn enable_owned_events() -> Result<()> {
-    perfev_core::enable_owned_events()
-        .map_err(|error| Error::io("enable this thread's events", &error))
-}
-
-/// Disables every event that the calling thread opened, whatever it watches.
-///
-/// That includes each member of a group, which [`Group::enable`](crate::Group::enable) does not
-/// undo: use [`enable_owned_events`].
-///
-/// # Errors
-///
-/// As for [`enable_owned_events`].
-pub fn disable_owned_events() -> Result<()> {
-    perfev_core::disable_owned_events()
-        .map_err(|error| Error::io("disable this thread's events", &error))
 }

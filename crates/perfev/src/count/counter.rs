@@ -1,14 +1,14 @@
-use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
+use std::{fmt, slice};
 
 use super::shared::Shared;
 use super::values::Values;
-use super::{Reading, Snapshot};
+use super::{Births, Reading, Snapshot, owned, switch_together};
 use crate::event::Event;
-use crate::host::{Fd, Host};
+use crate::host::{ExecWatch, Fd, Host};
 use crate::open::{self, OpenGroup, Opener, Request, TIMES};
-use crate::{Builder, Caveat, Error, Result, Target};
+use crate::{Builder, Caveat, Error, ReadFormat, Result, Target};
 
 /// One event, counted on every thread, CPU and kind of core of its target.
 ///
@@ -53,38 +53,31 @@ impl Builder {
     /// [`ResourceLimit`]: crate::ErrorKind::ResourceLimit
     /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
     pub fn build(&self) -> Result<Counter> {
-        Counter::open(self)
-    }
-}
-
-impl Counter {
-    pub(crate) fn open(builder: &Builder) -> Result<Self> {
-        let host = Host::current();
-        let request = Request::leader(builder, &builder.target, &host)?;
-        let Some((descriptor, thread)) = open::alone(&request, &builder.target, &host) else {
-            return Self::open_with(request, &builder.target, &host, &mut open::Plain);
+        let (host, target) = (Host::current(), &self.target);
+        let request = Request::leader(self, target, &host)?;
+        let alone = (!is_breakpoint(&request) && !request.attr.inherit())
+            .then(|| open::alone(&request, target, &host));
+        let Some((descriptor, thread)) = alone.flatten() else {
+            return Counter::open_with(request, target, &host, &mut open::Plain);
         };
-        let (starts_enabled, direct) = (
-            request.starts_enabled,
-            Some((descriptor.clone(), Values::default())),
-        );
-        let shared = Shared::new(move || {
-            (
-                OpenGroup::alone(request, descriptor, thread, host),
-                Target::this_thread(),
-            )
-        });
-        let mut counter = Self {
-            shared,
+        let starts_enabled = request.starts_enabled;
+        let mut counter = Counter {
+            direct: Some((descriptor.clone(), Values::default())),
+            shared: Shared::alone(request, descriptor, thread, host),
             member: 0,
-            direct,
         };
         if starts_enabled {
             counter.enable()?;
         }
         Ok(counter)
     }
+}
 
+fn is_breakpoint(request: &Request) -> bool {
+    request.attr.event_type() == perfev_sys::PERF_TYPE_BREAKPOINT
+}
+
+impl Counter {
     pub(super) fn open_with(
         request: Request,
         target: &Target,
@@ -92,23 +85,28 @@ impl Counter {
         opener: &mut dyn Opener,
     ) -> Result<Self> {
         let group = open::groups(vec![vec![request]], target, host, opener)?.remove(0);
-        let mut counter = Self::lead(group, target);
+        let mut counter = Self::lead(group, target, target.command_watch(host));
+        counter.direct = counter
+            .shared
+            .lone_descriptor()
+            .filter(|_| counter.with_request(Request::read_format) == TIMES)
+            .map(|leader| (leader, Values::default()));
         counter.start_if_asked()?;
         Ok(counter)
     }
 
     /// The handle to an open group's leader.
-    pub(super) fn lead(group: OpenGroup, target: &Target) -> Self {
-        let target = target.clone();
-        let shared = Shared::new(|| (group, target));
-        let direct = shared
-            .lock()
-            .sole_descriptor(TIMES)
-            .map(|descriptor| (descriptor, Values::default()));
+    pub(super) fn lead(group: OpenGroup, target: &Target, execs: Option<Arc<ExecWatch>>) -> Self {
+        let leader = &group.requests[0];
+        let minds_state = leader.read_format().contains(ReadFormat::GROUP) || is_breakpoint(leader);
+        let shared = Shared::new(group, target, execs);
+        if minds_state {
+            owned::register(&shared);
+        }
         Self {
             shared,
             member: 0,
-            direct,
+            direct: None,
         }
     }
 
@@ -121,21 +119,23 @@ impl Counter {
         }
     }
 
-    /// A handle to each event of an open group, leader first. The caller sees to threads that are
-    /// born during a switch, once for all of its groups.
+    /// A handle to each event of an open group, leader first.
     pub(crate) fn each(group: OpenGroup, target: &Target) -> Vec<Self> {
-        let members = 1..group.requests.len();
-        let leader = Self::lead(group, target);
-        leader.shared.lock().minds_births = false;
-        let members: Vec<_> = members.map(|member| leader.sibling(member)).collect();
-        [leader].into_iter().chain(members).collect()
+        let members = 0..group.requests.len();
+        let leader = Self::lead(group, target, None);
+        members.map(|member| leader.sibling(member)).collect()
+    }
+
+    pub(super) fn with_request<T>(&self, look: impl FnOnce(&Request) -> T) -> T {
+        self.shared
+            .with(|state| look(&state.group().requests[self.member]))
     }
 
     pub(crate) fn starts_enabled(&self) -> bool {
-        self.shared.lock().group.requests[self.member].starts_enabled
+        self.with_request(|request| request.starts_enabled)
     }
 
-    pub(crate) fn start_if_asked(&mut self) -> Result<()> {
+    pub(super) fn start_if_asked(&mut self) -> Result<()> {
         if self.starts_enabled() {
             self.enable()
         } else {
@@ -178,8 +178,16 @@ impl Counter {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        let direct = self.direct.as_ref().map(|(descriptor, _)| descriptor);
-        self.shared.switch(self.member, direct, on)
+        match &self.direct {
+            Some((leader, _)) if self.shared.switch_alone(leader, on) => Ok(()),
+            _ => self.switch_all(on),
+        }
+    }
+
+    /// It also explains a failure of the short way.
+    #[inline(never)]
+    pub(super) fn switch_all(&self, on: bool) -> Result<()> {
+        switch_together([self].into_iter(), on, Births::InOtherProcesses)
     }
 
     /// Sets the count and both times to zero, including what exited children have added.
@@ -190,7 +198,7 @@ impl Counter {
     pub fn reset(&mut self) -> Result<()> {
         self.shared.reset(Some(self.member))?;
         if let Some((_, baseline)) = &mut self.direct {
-            *baseline = self.shared.lock().first_baseline(0);
+            self.shared.copy_baselines(slice::from_mut(baseline));
         }
         Ok(())
     }
@@ -226,9 +234,8 @@ impl Counter {
     }
 
     fn read_all(&self) -> Result<Reading> {
-        let mut state = self.shared.lock();
-        state.read(self.member)?;
-        Ok(state.reading(self.member))
+        self.shared
+            .read(self.member, |state| state.reading(self.member))
     }
 
     /// The state now, to subtract from a later one or to split by CPU, thread or kind of core.
@@ -237,67 +244,75 @@ impl Counter {
     ///
     /// As for [`reading`](Self::reading).
     pub fn snapshot(&self) -> Result<Snapshot> {
-        let mut state = self.shared.lock();
-        state.read(self.member)?;
-        Ok(state.snapshot(self.member, Instant::now()))
+        self.shared.read(self.member, |state| {
+            state.snapshot(self.member, Instant::now())
+        })
     }
 
     /// A snapshot of each event of this counter's group, leader first, from one read.
     pub(crate) fn group_snapshots(&self) -> Result<Vec<Snapshot>> {
-        let mut state = self.shared.lock();
-        state.read(self.member)?;
-        let at = Instant::now();
-        Ok((0..state.group.requests.len())
-            .map(|member| state.snapshot(member, at))
-            .collect())
+        self.shared.read(self.member, |state| {
+            let (members, at) = (0..state.group().requests.len(), Instant::now());
+            members.map(|member| state.snapshot(member, at)).collect()
+        })
     }
 
     /// A snapshot that tells the CPUs and threads even if the counter cannot be read.
     pub(crate) fn outline(&self) -> Snapshot {
-        self.shared.lock().snapshot(self.member, Instant::now())
+        self.shared
+            .with(|state| state.snapshot(self.member, Instant::now()))
     }
 
     /// The event.
     #[must_use]
     pub fn event(&self) -> Event {
-        self.shared.lock().group.requests[self.member].event.clone()
+        self.with_request(|request| request.event.clone())
     }
 
     /// The ways in which the count falls short of its target. Usually there are none.
     ///
-    /// [`Caveat::CpusChanged`] can arise at any time, so ask after reading.
+    /// Some can arise at any time, so ask after reading.
     #[must_use]
     pub fn caveats(&self) -> Vec<Caveat> {
         let mut caveats = self.caveats_at_opening();
         if self.have_cpus_changed() == Some(true) {
             caveats.push(Caveat::CpusChanged);
         }
+        let inherits = self.shared.followed().is_some();
+        caveats.extend(self.shared.execs().and_then(|execs| execs.caveat(inherits)));
         caveats
     }
 
     pub(crate) fn caveats_at_opening(&self) -> Vec<Caveat> {
-        self.shared.lock().group.requests[0].caveats.clone()
+        self.shared
+            .with(|state| state.group().requests[0].caveats.clone())
     }
 
     /// `None` if it does not depend on the CPUs.
     pub(crate) fn have_cpus_changed(&self) -> Option<bool> {
-        let state = self.shared.lock();
-        Some(state.group.cpus.as_ref()?.have_changed(&state.group.host))
+        let cpus = |group: &OpenGroup| Some((group.cpus.clone()?, group.host.clone()));
+        let (cpus, host) = self.shared.with(|state| cpus(state.group()))?;
+        Some(cpus.have_changed(&host))
     }
 
     #[cold]
     pub(crate) fn describe(&self, error: Error) -> Error {
-        self.shared.lock().describe(self.member, error)
+        self.shared.with(|state| state.describe(self.member, error))
     }
 }
 
 impl fmt::Debug for Counter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.shared.lock();
+        let (target, slots) = self
+            .shared
+            .with(|state| (state.target().to_string(), state.group().shape.slots()));
         f.debug_struct("Counter")
-            .field("event", &state.group.requests[self.member].event.name())
-            .field("target", &state.target.to_string())
-            .field("descriptors", &state.group.shape.slots())
+            .field(
+                "event",
+                &self.with_request(|request| request.name().to_owned()),
+            )
+            .field("target", &target)
+            .field("descriptors", &slots)
             .finish_non_exhaustive()
     }
 }

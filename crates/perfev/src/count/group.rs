@@ -1,15 +1,15 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Index;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::shared::GROUP_HEADER;
+use super::state::State;
+use super::switching::start_member;
 use super::values::Values;
-use super::{Counter, Reading, Snapshot};
+use super::{Counter, Reading, Snapshot, owned};
 use crate::event::Software;
 use crate::host::{Fd, Host};
 use crate::open::{self, Opener, Request, TIMES};
+use crate::target::Tasks;
 use crate::{Builder, Caveat, Error, ReadFormat, Result, Target};
 
 /// Events that count over exactly the same time, so that their ratios mean something.
@@ -58,7 +58,9 @@ impl Builder {
     ///
     /// As for [`build`](Self::build).
     pub fn build_group(&self) -> Result<Group> {
-        Group::open(self)
+        let mut group = Group::open_with(&[self], &self.target, &mut open::Plain)?;
+        group.hidden = usize::from(group.leader.with_request(Request::is_dummy));
+        Ok(group)
     }
 }
 
@@ -83,12 +85,6 @@ impl Group {
         Builder::new(Software::DUMMY)
     }
 
-    pub(crate) fn open(leader: &Builder) -> Result<Self> {
-        let mut group = Self::open_with(&[leader], &leader.target, &mut open::Plain)?;
-        group.hidden = usize::from(group.leader.shared.lock().group.requests[0].is_dummy());
-        Ok(group)
-    }
-
     pub(super) fn open_with(
         builders: &[&Builder],
         target: &Target,
@@ -97,10 +93,8 @@ impl Group {
         let host = &Host::current();
         let mut requests = Request::group(builders, target, host)?;
         requests[0].add_read_format(ReadFormat::GROUP);
-        let leader = Counter::lead(
-            open::groups(vec![requests], target, host, opener)?.remove(0),
-            target,
-        );
+        let group = open::groups(vec![requests], target, host, opener)?.remove(0);
+        let leader = Counter::lead(group, target, target.command_watch(host));
         let mut group = Self {
             leader,
             entries: Vec::new(),
@@ -124,59 +118,66 @@ impl Group {
     /// given a filter or a BPF program. Its old and new descriptors are both open for a moment, and
     /// its events get new [ids](Counter::id).
     pub fn add(&mut self, member: &Builder) -> Result<Counter> {
-        let shared = Arc::clone(&self.leader.shared);
-        let mut guard = shared.lock();
-        let state = &mut *guard;
-        Request::check_room(&state.group.requests, &state.target)?;
-        let request = Request::member(member, &state.group.requests[0], &state.target)?;
-        if open::try_extend(&mut state.group, &request, &state.target)? {
-            state.make_room();
-        } else if shared.is_in_use.load(Ordering::Relaxed) || state.has_run() {
-            let cause = "this group must open afresh to take a member, and it is in use already";
-            let error = Error::invalid(
-                cause,
-                "add every member before enabling the group or setting filters",
-            );
-            return Err(request.describe(error, &state.target));
-        } else {
-            let mut requests = state.group.requests.clone();
-            requests[0]
-                .caveats
-                .retain(|&caveat| caveat != Caveat::ThreadsMayBeMissing);
-            requests.push(request);
-            state.reopen(requests)?;
+        let shared = &self.leader.shared;
+        // Opening takes long, so it works on a copy. Members may be changed meanwhile.
+        let is_reopened = loop {
+            let (mut group, mut target, edits) =
+                shared.with(|state| (state.group().clone(), state.target().clone(), state.edits()));
+            Request::check_room(&group.requests, &target)?;
+            let request = Request::member(member, &group.requests[0], &target)?;
+            if open::try_extend(&mut group, &request, &target)? {
+                shared.with(|state| state.extend(group));
+                break false;
+            }
+            let check_unused = |state: &mut State| match shared.is_on() || state.is_in_use() {
+                true => Err(request.describe(in_use(), state.target())),
+                false => Ok(()),
+            };
+            shared.with(check_unused)?;
+            // The group may have moved to another thread since it opened on "this" one.
+            if target.tasks == Tasks::ThisThread {
+                target.tasks = Tasks::Threads(group.shape.threads.clone());
+            }
+            let caveats = &mut group.requests[0].caveats;
+            caveats.retain(|&caveat| caveat != Caveat::ThreadsMayBeMissing);
+            group.requests.push(request.clone());
+            let fresh = open::groups(vec![group.requests], &target, &group.host, &mut open::Plain)?;
+            let replaced = shared.with(|state| {
+                check_unused(state)?;
+                let fresh = fresh.into_iter().next().filter(|_| state.edits() == edits);
+                Ok::<_, Error>(fresh.map(|fresh| state.replace(fresh)))
+            });
+            if replaced?.is_some() {
+                break true;
+            }
+        };
+        owned::register(shared);
+        if is_reopened {
             self.entries.clear();
         }
-        drop(guard);
         self.list_new_members()?;
-        Ok(self.leader.sibling(self.entries.len() - 1))
+        let member = self.entries.len() - 1;
+        start_member(&self.leader.shared, member)?;
+        Ok(self.leader.sibling(member))
     }
 
     fn list_new_members(&mut self) -> Result<()> {
-        let state = self.leader.shared.lock();
-        for (member, descriptors) in state
-            .group
-            .descriptors
-            .iter()
-            .enumerate()
-            .skip(self.entries.len())
-        {
-            let id = descriptors[0]
-                .id()
-                .map_err(|error| state.failed(member, "get its id", &error))?;
+        let len = self
+            .leader
+            .shared
+            .with(|state| state.group().requests.len());
+        for member in self.entries.len()..len {
             self.entries.push(GroupEntry {
-                id,
+                id: self.leader.sibling(member).id()?,
                 reading: Reading::default(),
             });
         }
-        self.direct = state
-            .sole_descriptor(TIMES | ReadFormat::GROUP)
-            .map(|leader| Direct {
-                leader,
-                words: vec![0; GROUP_HEADER + self.entries.len()],
-                baselines: vec![Values::default(); self.entries.len()],
-                resets: u64::MAX,
-            });
+        self.direct = self.leader.shared.lone_descriptor().map(|leader| Direct {
+            leader,
+            words: vec![0; (TIMES | ReadFormat::GROUP).size(len) / 8],
+            baselines: vec![Values::default(); len],
+            resets: u64::MAX,
+        });
         Ok(())
     }
 
@@ -208,8 +209,10 @@ impl Group {
 
     #[inline]
     fn switch(&mut self, on: bool) -> Result<()> {
-        let direct = self.direct.as_ref().map(|direct| &direct.leader);
-        self.leader.shared.switch(0, direct, on)
+        match &self.direct {
+            Some(direct) if self.leader.shared.switch_alone(&direct.leader, on) => Ok(()),
+            _ => self.leader.switch_all(on),
+        }
     }
 
     /// Sets every count and both times to zero.
@@ -267,7 +270,7 @@ impl Group {
     #[inline]
     fn data(&self) -> GroupData<'_> {
         GroupData {
-            serial: self.leader.shared.serial,
+            serial: self.leader.shared.serial(),
             hidden: self.hidden,
             entries: Cow::Borrowed(&self.entries),
         }
@@ -277,9 +280,9 @@ impl Group {
     #[inline]
     pub(super) fn direct_baselines(&mut self) -> Option<&[Values]> {
         let direct = self.direct.as_mut()?;
-        if direct.resets != self.leader.shared.resets.load(Ordering::Relaxed) {
-            direct.copy_baselines(&self.leader);
-        }
+        self.leader
+            .shared
+            .update_baselines(&mut direct.baselines, &mut direct.resets);
         Some(&direct.baselines)
     }
 
@@ -304,24 +307,19 @@ impl Group {
     }
 
     fn refresh_all(&mut self) -> Result<()> {
-        let mut state = self.leader.shared.lock();
-        state.read(0)?;
-        for (member, entry) in self.entries.iter_mut().enumerate() {
-            entry.reading = state.reading(member);
-        }
-        Ok(())
+        self.leader.shared.read(0, |state| {
+            for (member, entry) in self.entries.iter_mut().enumerate() {
+                entry.reading = state.reading(member);
+            }
+        })
     }
 }
 
-impl Direct {
-    #[cold]
-    fn copy_baselines(&mut self, leader: &Counter) {
-        let state = leader.shared.lock();
-        self.resets = leader.shared.resets.load(Ordering::Relaxed);
-        for (member, baseline) in self.baselines.iter_mut().enumerate() {
-            *baseline = state.first_baseline(member);
-        }
-    }
+fn in_use() -> Error {
+    Error::invalid(
+        "this group must open afresh to take a member, and it is in use already",
+        "add every member before enabling the group or setting filters",
+    )
 }
 
 impl fmt::Debug for Group {
@@ -366,13 +364,20 @@ impl GroupData<'_> {
     pub fn get(&self, member: &Counter) -> Option<&GroupEntry> {
         self.entries
             .get(member.member)
-            .filter(|_| member.shared.serial == self.serial)
+            .filter(|_| member.shared.serial() == self.serial)
     }
 
     /// The entries in the order in which the members were added.
     #[inline]
     pub fn iter(&self) -> std::slice::Iter<'_, GroupEntry> {
         self.entries[self.hidden..].iter()
+    }
+
+    /// The leader's entry. That of [`Group::new`]'s dummy counts nothing.
+    #[inline]
+    #[must_use]
+    pub fn leader(&self) -> &GroupEntry {
+        &self.entries[0]
     }
 
     /// How many entries there are.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use perfev_core::{Attr, OpenStep, UserPage};
+use perfev_core::{Attr, ForkMark, OpenStep, UserPage};
 
 use super::values::Values;
 use super::{Counter, Group, Reading};
@@ -29,7 +29,7 @@ impl Opener for Pages {
     fn open(&mut self, attr: &Attr, site: Site<'_>) -> Result<Fd, Refusal> {
         // A thread that moves to another kind of core in mid-read may ask for a counter that does
         // not exist there, which is fatal.
-        if !site.request.is_on_core() || !site.host.is_real() || !site.host.has_one_kind_of_core() {
+        if !site.request.is_on_core() || !site.host.has_one_kind_of_core() {
             return Plain.open(attr, site);
         }
         if site.request.is_share_of_slots() {
@@ -48,7 +48,9 @@ impl Opener for Pages {
                 self.0.push(page);
                 Ok(Fd::Real(Arc::new(descriptor)))
             }
-            Err(error) if error.step() != OpenStep::Open || readable != *attr => {
+            Err(error)
+                if error.step() != OpenStep::Open || readable != *attr || !site.host.is_real() =>
+            {
                 Plain.open(attr, site)
             }
             Err(error) => Err(error),
@@ -62,8 +64,17 @@ fn check(builder: &Builder) -> Result<()> {
     }
     let cause = "a local counter watches only the calling thread, on every CPU and without inherit";
     Err(Error::invalid(cause, "use an ordinary Counter or Group")
-        .with_event(builder.event.name())
+        .with_event(builder.name())
         .with_target(&builder.target))
+}
+
+#[inline]
+fn check_process(mark: ForkMark) -> Result<()> {
+    if !mark.is_in_child() {
+        return Ok(());
+    }
+    let cause = "the counter was opened before a fork, and watches the parent's thread";
+    Err(Error::invalid(cause, "open another in the child"))
 }
 
 #[inline]
@@ -81,7 +92,8 @@ fn reading(page: &UserPage, baseline: &Values) -> Option<Reading> {
 /// A counter of the calling thread that is read in user space where the machine allows it, and
 /// with `read(2)` elsewhere. [`read_method`](Self::read_method) tells which.
 ///
-/// Leave it enabled and subtract reads: a disabled counter takes the system call.
+/// Leave it enabled and subtract reads: a disabled counter takes the system call. In a forked child
+/// every call fails with [`InvalidInput`](crate::ErrorKind::InvalidInput).
 ///
 /// ```
 /// use perfev::{Builder, ReadMethod, events::Software};
@@ -120,7 +132,9 @@ fn reading(page: &UserPage, baseline: &Values) -> Option<Reading> {
 #[derive(Debug)]
 pub struct LocalCounter {
     counter: Counter,
-    page: Option<UserPage>,
+    /// With the baseline. In a forked child a page gives no count, so only calls check for that.
+    page: Option<(UserPage, Values)>,
+    process: ForkMark,
 }
 
 impl Builder {
@@ -130,26 +144,24 @@ impl Builder {
     ///
     /// As for [`build`](Self::build). The target must be the calling thread, without `inherit`.
     pub fn build_local(&self) -> Result<LocalCounter> {
-        LocalCounter::open(self)
+        check(self)?;
+        let (host, mut pages) = (&Host::current(), Pages::default());
+        let request = Request::leader(self, &self.target, host)?;
+        let counter = Counter::open_with(request, &self.target, host, &mut pages)?;
+        let page = pages.0.pop().filter(|_| counter.direct.is_some());
+        Ok(LocalCounter {
+            counter,
+            page: page.map(|page| (page, Values::default())),
+            process: ForkMark::new(),
+        })
     }
 }
 
 impl LocalCounter {
-    pub(crate) fn open(builder: &Builder) -> Result<Self> {
-        check(builder)?;
-        let mut pages = Pages::default();
-        let host = &Host::current();
-        let request = Request::leader(builder, &builder.target, host)?;
-        let counter = Counter::open_with(request, &builder.target, host, &mut pages)?;
-        Ok(Self {
-            counter,
-            page: pages.0.pop(),
-        })
-    }
-
     #[inline]
     fn in_user_space<T>(&self, read: fn(&UserPage, &Values) -> Option<T>) -> Option<T> {
-        read(self.page.as_ref()?, &self.counter.direct.as_ref()?.1)
+        let (page, baseline) = self.page.as_ref()?;
+        read(page, baseline)
     }
 
     /// How [`read`](Self::read) would get its count now. Where the kernel does not share its clock,
@@ -175,6 +187,7 @@ impl LocalCounter {
 
     #[inline(never)]
     fn read_from_kernel(&self) -> Result<u64> {
+        check_process(self.process)?;
         self.counter.read()
     }
 
@@ -185,8 +198,10 @@ impl LocalCounter {
     /// As for [`Counter::reading`].
     #[inline]
     pub fn reading(&self) -> Result<Reading> {
-        self.in_user_space(reading)
-            .map_or_else(|| self.counter.reading(), Ok)
+        self.in_user_space(reading).map_or_else(
+            || check_process(self.process).and_then(|()| self.counter.reading()),
+            Ok,
+        )
     }
 
     /// Like [`Counter::enable`].
@@ -196,6 +211,7 @@ impl LocalCounter {
     /// As for [`Counter::enable`].
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
+        check_process(self.process)?;
         self.counter.enable()
     }
 
@@ -206,6 +222,7 @@ impl LocalCounter {
     /// As for [`Counter::disable`].
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
+        check_process(self.process)?;
         self.counter.disable()
     }
 
@@ -215,7 +232,12 @@ impl LocalCounter {
     ///
     /// As for [`Counter::reset`].
     pub fn reset(&mut self) -> Result<()> {
-        self.counter.reset()
+        check_process(self.process)?;
+        self.counter.reset()?;
+        if let (Some((_, baseline)), Some((_, new))) = (&mut self.page, &self.counter.direct) {
+            *baseline = *new;
+        }
+        Ok(())
     }
 }
 
@@ -255,6 +277,7 @@ pub struct LocalGroup {
     pages: Vec<UserPage>,
     counts: Vec<u64>,
     readings: Vec<Reading>,
+    process: ForkMark,
 }
 
 impl LocalGroup {
@@ -278,6 +301,7 @@ impl LocalGroup {
             pages,
             counts: vec![0; len],
             readings: vec![Reading::default(); len],
+            process: ForkMark::new(),
         })
     }
 
@@ -298,6 +322,7 @@ impl LocalGroup {
     #[inline]
     pub fn read(&mut self) -> Result<&[u64]> {
         if fill(&mut self.counts, &self.pages, &mut self.group, exact_count).is_none() {
+            check_process(self.process)?;
             let data = self.group.read()?;
             self.counts
                 .iter_mut()
@@ -315,6 +340,7 @@ impl LocalGroup {
     #[inline]
     pub fn reading(&mut self) -> Result<&[Reading]> {
         if fill(&mut self.readings, &self.pages, &mut self.group, reading).is_none() {
+            check_process(self.process)?;
             let data = self.group.reading()?;
             self.readings
                 .iter_mut()
@@ -331,6 +357,7 @@ impl LocalGroup {
     /// As for [`Group::enable`].
     #[inline]
     pub fn enable(&mut self) -> Result<()> {
+        check_process(self.process)?;
         self.group.enable()
     }
 
@@ -341,6 +368,7 @@ impl LocalGroup {
     /// As for [`Group::disable`].
     #[inline]
     pub fn disable(&mut self) -> Result<()> {
+        check_process(self.process)?;
         self.group.disable()
     }
 
@@ -350,6 +378,7 @@ impl LocalGroup {
     ///
     /// As for [`Group::reset`].
     pub fn reset(&mut self) -> Result<()> {
+        check_process(self.process)?;
         self.group.reset()
     }
 }

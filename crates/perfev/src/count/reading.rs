@@ -126,6 +126,22 @@ impl Reading {
         }
     }
 
+    /// What was counted between `earlier` and this reading of the same counter, scaled by the times
+    /// between them. `None` if `earlier` is the later one, or a reset lies between them.
+    ///
+    /// A counter of several threads or CPUs is scaled as a whole here; [`Snapshot`](crate::Snapshot)s
+    /// scale each part.
+    #[must_use]
+    pub fn checked_sub(&self, earlier: &Self) -> Option<Self> {
+        Some(Self::of_part(
+            self.count.checked_sub(earlier.count)?,
+            self.running.checked_sub(earlier.running)?,
+            self.missed.saturating_sub(earlier.missed),
+            self.lost
+                .map(|lost| lost.saturating_sub(earlier.lost.unwrap_or(0))),
+        ))
+    }
+
     /// How far the reading can be trusted.
     #[inline]
     #[must_use]
@@ -274,6 +290,15 @@ mod tests {
             (sum.accuracy(), sum.scaled()),
             (Accuracy::Estimated, Some(1500))
         );
+    }
+
+    #[test]
+    fn a_difference_is_scaled_by_its_own_times() {
+        let (first, second) = (Reading::new(100, 300, 100), Reading::new(150, 400, 200));
+        assert_eq!(second.checked_sub(&first).unwrap().exact().unwrap(), 50);
+        let third = Reading::new(160, 500, 210);
+        assert_eq!(third.checked_sub(&second).unwrap().scaled(), Some(100));
+        assert_eq!(first.checked_sub(&second), None);
     }
 
     #[test]

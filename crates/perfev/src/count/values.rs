@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use perfev_record::ReadValues;
+
 use super::Reading;
 use crate::open::Shape;
 use crate::open::plan::{Lane, Timing};
@@ -23,6 +25,17 @@ impl Values {
             enabled,
             running,
             lost: None,
+        }
+    }
+
+    /// One member's part of a read that has both times.
+    pub(super) fn of(read: &ReadValues<'_>, member: usize) -> Self {
+        let own = read.get(member).unwrap_or_default();
+        Self {
+            count: own.value(),
+            enabled: read.time_enabled().unwrap_or(0),
+            running: read.time_running().unwrap_or(0),
+            lost: own.lost(),
         }
     }
 

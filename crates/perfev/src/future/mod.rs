@@ -36,66 +36,28 @@
 //! opens the meter's events at its first poll, one descriptor each, so make one meter and clone it.
 
 mod counts;
+mod meter;
 mod thread;
 
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 pub use counts::PollCounts;
+pub use meter::{Mark, Meter, PerThreadCounter};
 use thread::ThreadCounters;
 
-use crate::event::Event;
-use crate::{Builder, ReadMethod, Result};
-
-/// The events to count in futures. Its clones share each thread's counters.
-///
-/// Once the meter, its clones and its futures are gone, each thread closes those counters when it
-/// next polls a counted future, or exits.
-#[derive(Clone, Debug)]
-pub struct Meter {
-    builders: Arc<[Builder]>,
-}
+use crate::Result;
 
 impl Meter {
-    /// A meter for these events, which must fit on the PMU together.
-    ///
-    /// # Errors
-    ///
-    /// As for [`LocalGroup::open`](crate::LocalGroup::open): the events are tried at once.
-    pub fn new(events: impl IntoIterator<Item = impl Into<Event>>) -> Result<Self> {
-        Self::from_builders(events.into_iter().map(Builder::new))
-    }
-
-    /// Like [`new`](Self::new), with options such as kernel mode.
-    ///
-    /// # Errors
-    ///
-    /// As for [`new`](Self::new). Each must watch the calling thread, without `inherit`.
-    pub fn from_builders(builders: impl IntoIterator<Item = Builder>) -> Result<Self> {
-        let builders: Arc<[Builder]> = builders.into_iter().collect();
-        ThreadCounters::open(&builders)?;
-        Ok(Self { builders })
-    }
-
     /// Wraps `future`, so that its output comes with its counts.
     pub fn count<F: IntoFuture>(&self, future: F) -> Counted<F::IntoFuture> {
         Counted {
             future: Box::pin(future.into_future()),
             meter: self.clone(),
-            before_poll: vec![0; self.builders.len()].into(),
-            counts: Ok(PollCounts::zero(&self.builders)),
+            totals: vec![0; 2 * self.names().len()].into(),
+            counts: Ok(PollCounts::zero(&self.events)),
         }
-    }
-
-    /// How polls on the calling thread would be read now.
-    ///
-    /// # Errors
-    ///
-    /// As for [`new`](Self::new).
-    pub fn read_method(&self) -> Result<ReadMethod> {
-        Ok(ThreadCounters::of(&self.builders)?.read_method())
     }
 }
 
@@ -108,7 +70,8 @@ impl Meter {
 pub struct Counted<F> {
     future: Pin<Box<F>>,
     meter: Meter,
-    before_poll: Box<[u64]>,
+    /// Those before a poll, then those after it.
+    totals: Box<[u64]>,
     counts: Result<PollCounts>,
 }
 
@@ -128,16 +91,17 @@ impl<F: Future> Counted<F> {
         let Ok(counts) = &mut self.counts else {
             return self.future.as_mut().poll(context);
         };
-        let started = ThreadCounters::of(&self.meter.builders).and_then(|counters| {
-            let mark = counters.start(&mut self.before_poll)?;
-            Ok((counters, mark))
+        let (before, after) = self.totals.split_at_mut(self.meter.names().len());
+        let started = ThreadCounters::of(&self.meter.events).and_then(|counters| {
+            let start = counters.start(before)?;
+            Ok((counters, start))
         });
         let poll = self.future.as_mut().poll(context);
-        let finished = started.and_then(|(counters, mark)| {
-            counters.finish(mark, |after| counts.add_poll(&self.before_poll, after))
-        });
-        if let Err(error) = finished {
-            self.counts = Err(error);
+        match started.and_then(|(counters, start)| counters.finish(start, after)) {
+            Ok(()) => {
+                counts.add_stretch(after.iter().zip(before).map(|(a, b)| a.saturating_sub(*b)))
+            }
+            Err(error) => self.counts = Err(error),
         }
         poll
     }

@@ -28,6 +28,14 @@ impl Scope<'_> {
             cgroup: None,
         }
     }
+
+    pub(crate) const fn cpu(cpu: Option<u32>) -> Self {
+        Self {
+            thread: None,
+            cpu,
+            cgroup: None,
+        }
+    }
 }
 
 impl<'a> From<Scope<'a>> for perfev_core::Scope<'a> {

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub(crate) mod described;
+mod execs;
 mod fd;
 mod led;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::str::FromStr;
 use std::sync::OnceLock;
 use std::{fs, io};
 
+pub(crate) use execs::ExecWatch;
 pub(crate) use fd::{Fd, Refusal, Scope};
 
 use crate::{CpuSet, Error, ErrorKind, Result};

@@ -40,7 +40,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct OpenGroup {
     pub(crate) requests: Vec<Request>,
     pub(crate) shape: Arc<Shape>,

@@ -55,7 +55,7 @@ pub(super) fn relax(job: &mut Job<'_>, error: &Error) -> bool {
     if !matches!(errno, Some(libc::ENOENT | libc::EINVAL | libc::EOPNOTSUPP)) {
         return false;
     }
-    let is_blamed = |request: &Request| Some(request.event.name()) == error.event();
+    let is_blamed = |request: &Request| Some(request.name()) == error.event();
     let host = job.host;
     let groups = job.groups.iter_mut();
     let mut blamed = groups.filter(|group| group.requests.iter().any(is_blamed));

@@ -1,7 +1,6 @@
 //! Opening groups of events on a target: all of their descriptors, or none.
 
 mod attach;
-mod births;
 mod descriptors;
 pub(crate) mod explain;
 pub(crate) mod fallback;
@@ -20,7 +19,6 @@ use std::sync::Arc;
 
 use perfev_core::{Attr, current_thread_id};
 
-pub(crate) use births::{despite_births, wait_for_births};
 use descriptors::{Attempt, Job, Planned};
 pub(crate) use descriptors::{OpenGroup, Shape};
 use hotplug::OpenedCpus;

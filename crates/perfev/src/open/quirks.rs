@@ -115,7 +115,7 @@ impl Drivers {
         if group.iter().any(samples_group) {
             let cause = format!("{name} must lead its group, whose samples list every member");
             let error = Error::invalid(cause, format!("put {name} first in the group"));
-            return Err(error.with_event(group[needy].event.name()));
+            return Err(error.with_event(group[needy].name()));
         }
 
         let model = moved.unwrap_or(needy);

@@ -1,5 +1,7 @@
 //! One event as it will be sent: the user's settings, plus what its target and role need.
 
+use std::sync::Arc;
+
 use perfev_core::Attr;
 use perfev_sys as sys;
 
@@ -23,6 +25,7 @@ pub(crate) const TIMES: ReadFormat =
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub(crate) event: Event,
+    typed: Option<Arc<str>>,
     pub(crate) attr: Attr,
     /// Whether to enable it once all of its descriptors are open.
     pub(crate) starts_enabled: bool,
@@ -108,7 +111,7 @@ impl Request {
         }
         target
             .admit(&builder.target)
-            .map_err(|error| error.with_event(request.event.name()))?;
+            .map_err(|error| error.with_event(request.name()))?;
         request
             .attr
             .set_disabled(false)
@@ -174,6 +177,7 @@ impl Request {
         attr.set_mmap2(attr.mmap2() || attr.build_id());
         attr.set_mmap(attr.mmap() || (attr.mmap2() && !attr.mmap_data()));
         let mut request = Self {
+            typed: builder.typed.0.clone().filter(|_| is_same),
             least_precision: attr.precise_ip(),
             event,
             attr,
@@ -245,8 +249,13 @@ impl Request {
         quirks::intel_code(&self.event, &self.attr).is_some_and(quirks::is_share_of_slots)
     }
 
+    /// The name as typed, if it was.
+    pub(crate) fn name(&self) -> &str {
+        self.typed.as_deref().unwrap_or(self.event.name())
+    }
+
     pub(crate) fn describe(&self, error: Error, target: &Target) -> Error {
-        error.with_event(self.event.name()).with_target(target)
+        error.with_event(self.name()).with_target(target)
     }
 
     fn checked(self, target: &Target) -> Result<Self> {

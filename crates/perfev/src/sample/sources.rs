@@ -1,16 +1,17 @@
 //! The open events of a sampler or flight recorder, with their layouts.
 
+use std::io;
 use std::sync::Arc;
-use std::{io, process};
 
 use perfev_core::{Attr, Descriptor, ForkMark};
 use perfev_record::{AttrView, Endian, Layout, Layouts};
 
 use super::builder::{counts_hits, has_side_records};
 use super::existing::{self, Whom};
+use crate::count::{Births, switch_together};
 use crate::event::Event;
-use crate::host::Host;
-use crate::open::{self, OpenGroup};
+use crate::host::{ExecWatch, Host};
+use crate::open::OpenGroup;
 use crate::target::Tasks;
 use crate::{Caveat, Counter, Error, ErrorKind, Result, Target};
 
@@ -93,6 +94,7 @@ pub(super) struct Sources {
     host: Host,
     describes_existing: bool,
     opener: ForkMark,
+    execs: Option<Arc<ExecWatch>>,
 }
 
 impl Sources {
@@ -128,6 +130,7 @@ impl Sources {
             }
         }
         Ok(Self {
+            execs: target.exec_watch(&events[0].attr, &host),
             events,
             layouts,
             target,
@@ -183,7 +186,7 @@ impl Sources {
         pinned.map(SampledEvent::counter)
     }
 
-    pub(super) fn leaders(&self) -> impl Iterator<Item = &Counter> {
+    pub(super) fn leaders(&self) -> impl DoubleEndedIterator<Item = &Counter> + Clone {
         self.events
             .iter()
             .map(SampledEvent::counter)
@@ -192,54 +195,14 @@ impl Sources {
 
     /// Enables the leaders that were built enabled, and tells whether there were any.
     pub(super) fn start_if_asked(&mut self) -> Result<bool> {
-        let is_asked = self.leaders().any(Counter::starts_enabled);
-        if is_asked {
-            self.despite_births(|events| {
-                let mut counters = events.iter_mut().map(|event| &mut event.counter);
-                counters.try_for_each(Counter::start_if_asked)
-            })?;
-        }
-        Ok(is_asked)
+        let asked = self.leaders().filter(|leader| leader.starts_enabled());
+        switch_together(asked.clone(), true, Births::Anywhere)?;
+        Ok(asked.count() > 0)
     }
 
     pub(super) fn switch(&mut self, on: bool) -> Result<()> {
         self.check_process()?;
-        self.despite_births(|events| {
-            let counters = events.iter_mut().map(|event| &mut event.counter);
-            let mut leaders = counters.filter(|counter| counter.is_leader());
-            if on {
-                leaders.try_for_each(Counter::enable)
-            } else {
-                leaders.rev().try_for_each(Counter::disable)
-            }
-        })
-    }
-
-    /// Runs `switch`, and where events inherit runs it again for the threads that it passed by.
-    fn despite_births(&mut self, switch: impl Fn(&mut [SampledEvent]) -> Result<()>) -> Result<()> {
-        switch(&mut self.events)?;
-        let inheriting = || self.events.iter().filter(|event| event.attr.inherit());
-        let Some(event) = inheriting().next().filter(|_| !self.awaits_exec()) else {
-            return Ok(());
-        };
-        let follows_children =
-            self.target.children || inheriting().any(|event| !event.attr.inherit_thread());
-        open::wait_for_births(&self.processes_of(event), follows_children, &self.host);
-        switch(&mut self.events)
-    }
-
-    fn processes_of(&self, event: &SampledEvent) -> Vec<u32> {
-        let mut pids = match &self.target.tasks {
-            Tasks::ThisThread => vec![process::id()],
-            Tasks::Processes(pids) => pids.clone(),
-            _ => {
-                let process_of = |tid| self.host.status_number(tid, "Tgid").ok();
-                event.threads().into_iter().filter_map(process_of).collect()
-            }
-        };
-        pids.sort_unstable();
-        pids.dedup();
-        pids
+        switch_together(self.leaders(), on, Births::Anywhere)
     }
 
     pub(super) fn caveats(&self) -> Vec<Caveat> {
@@ -249,6 +212,8 @@ impl Sources {
                 all.push(caveat);
             }
         }
+        let inherits = self.events.iter().any(|event| event.attr.inherit());
+        all.extend(self.execs.as_ref().and_then(|execs| execs.caveat(inherits)));
         all
     }
 

@@ -9,6 +9,8 @@ mod table;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use perfev_core::Attr;
+
 pub use count::Count;
 use count::{Label, Outcome};
 pub use counts::Counts;
@@ -17,9 +19,10 @@ use opening::{Opened, Tolerance};
 #[cfg(all(test, feature = "serde"))]
 pub(crate) use table::tests::counts_of;
 
-use crate::host::Host;
+use crate::count::{Births, switch_together};
+use crate::host::{ExecWatch, Host};
 use crate::spec::EventList;
-use crate::{Caveat, Counter, ErrorKind, Result, Target, open};
+use crate::{Caveat, Counter, ErrorKind, Result, Target};
 
 /// Counts a list of events, and reports them by name, with units and derived metrics.
 ///
@@ -46,7 +49,8 @@ pub struct CounterSet {
     groups: Vec<(Counter, Vec<usize>)>,
     caveats: Vec<Caveat>,
     target: Target,
-    host: Host,
+    /// With whether the events follow children.
+    execs: Option<(Arc<ExecWatch>, bool)>,
     /// What had been counted at the last reset.
     baseline: Option<Counts>,
     time_counted: Duration,
@@ -82,7 +86,7 @@ impl CounterSet {
             groups: Vec::with_capacity(groups.len()),
             caveats: Vec::new(),
             target: target.clone(),
-            host: host.clone(),
+            execs: None,
             baseline: None,
             time_counted: Duration::ZERO,
             enabled_at: None,
@@ -108,12 +112,13 @@ impl CounterSet {
             }
             set.groups.push((leader, entries));
         }
-        if set.enabled_at.is_some() {
-            open::despite_births(target, host, || {
-                let mut groups = set.groups.iter_mut();
-                groups.try_for_each(|(leader, _)| leader.start_if_asked())
-            })?;
-        }
+        let attr = set
+            .groups
+            .iter()
+            .map(|(leader, _)| leader.attr())
+            .max_by_key(Attr::inherit);
+        set.execs = attr.and_then(|attr| Some((target.exec_watch(&attr, host)?, attr.inherit())));
+        set.switch(true, Counter::starts_enabled)?;
         Ok(set)
     }
 
@@ -131,11 +136,7 @@ impl CounterSet {
         }
         let is_first = self.enabled_at.is_none() && self.time_counted.is_zero();
         self.enabled_at.get_or_insert_with(Instant::now);
-        open::despite_births(&self.target, &self.host, || {
-            let leaders = self.groups.iter_mut().map(|(leader, _)| leader);
-            let mut due = leaders.filter(|leader| !(is_first && leader.attr().enable_on_exec()));
-            due.try_for_each(Counter::enable)
-        })
+        self.switch(true, |leader| !(is_first && leader.attr().enable_on_exec()))
     }
 
     /// Stops counting, and keeps the counts.
@@ -144,13 +145,19 @@ impl CounterSet {
     ///
     /// As for [`Counter::disable`].
     pub fn disable(&mut self) -> Result<()> {
-        open::despite_births(&self.target, &self.host, || {
-            let mut groups = self.groups.iter_mut().rev();
-            groups.try_for_each(|(leader, _)| leader.disable())
-        })?;
+        self.switch(false, |_| true)?;
         self.time_counted = self.elapsed();
         self.enabled_at = None;
         Ok(())
+    }
+
+    fn switch(&self, on: bool, is_due: impl Fn(&Counter) -> bool + Copy) -> Result<()> {
+        let leaders = self.groups.iter().map(|(leader, _)| leader);
+        switch_together(
+            leaders.filter(move |leader| is_due(leader)),
+            on,
+            Births::InOtherProcesses,
+        )
     }
 
     fn elapsed(&self) -> Duration {
@@ -184,15 +191,25 @@ impl CounterSet {
     fn read_since_opening(&self) -> Result<Counts> {
         let mut entries = self.entries.clone();
         let mut outlines = Vec::new();
+        let started = || {
+            self.execs
+                .iter()
+                .try_for_each(|(execs, _)| execs.check_start())
+        };
         for (leader, members) in &self.groups {
-            match leader.group_snapshots() {
+            match leader
+                .group_snapshots()
+                .and_then(|all| started().map(|()| all))
+            {
                 Ok(snapshots) => {
                     outlines.push(snapshots[0].clone());
                     for (&entry, snapshot) in members.iter().zip(snapshots) {
                         entries[entry].1 = Outcome::between(None, snapshot)?;
                     }
                 }
-                Err(error) if error.kind() == ErrorKind::NotScheduled => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NotScheduled | ErrorKind::NeverRan) =>
+                {
                     outlines.push(leader.outline());
                     for &entry in members {
                         entries[entry].1 = Outcome::Failed(error.clone());
@@ -217,6 +234,11 @@ impl CounterSet {
         if leaders.find_map(Counter::have_cpus_changed) == Some(true) {
             caveats.push(Caveat::CpusChanged);
         }
+        caveats.extend(
+            self.execs
+                .as_ref()
+                .and_then(|(execs, inherits)| execs.caveat(*inherits)),
+        );
         caveats
     }
 

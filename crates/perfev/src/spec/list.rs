@@ -260,7 +260,7 @@ impl PartialEq for Entry {
 
 impl From<Builder> for Entry {
     fn from(builder: Builder) -> Self {
-        let name = printable(builder.event.name());
+        let name = printable(builder.name());
         Self {
             ends_open: name.ends_with('/'),
             name,

@@ -4,3 +4,4 @@
 
 mod budget;
 mod future;
+mod meter;

@@ -2,8 +2,7 @@
 
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Barrier, RwLock, mpsc};
+use std::sync::{Arc, Barrier, RwLock};
 use std::thread;
 use std::time::Duration;
 
@@ -151,41 +150,6 @@ fn churn_that_ends_misses_no_thread_and_counts_none_twice() {
             steps.wait();
             first.join().unwrap();
         }
-    });
-}
-
-#[test]
-fn churn_that_never_ends_is_reported_and_counts_none_twice() {
-    require!(PerfEvents);
-    isolated(|| {
-        static STOP: AtomicBool = AtomicBool::new(false);
-        let steady = Worker::start();
-        let (born, births) = mpsc::channel();
-        let churn = thread::spawn(move || {
-            // It never sleeps, and each thread lives until the next has been born.
-            let mut _youngest = None;
-            while !STOP.load(Ordering::Relaxed) {
-                let (keep_alive, released) = mpsc::channel::<()>();
-                thread::spawn(move || released.recv());
-                _youngest = Some(keep_alive);
-                let _ = born.send(());
-                perfev_testkit::spin(Duration::from_micros(200));
-            }
-        });
-        births.recv().unwrap();
-        // An attach is complete if it happens to fall between two births.
-        let is_flagged =
-            |counter: &perfev::Counter| counter.caveats().contains(&Caveat::ThreadsMayBeMissing);
-        let mut counter = (0..20)
-            .map(|_| own_faults().build().unwrap())
-            .find(is_flagged)
-            .unwrap();
-        STOP.store(true, Ordering::Relaxed);
-        churn.join().unwrap();
-
-        counter.enable().unwrap();
-        steady.run(|| touch(1000));
-        assert_about(counter.read().unwrap(), 1000);
     });
 }
 

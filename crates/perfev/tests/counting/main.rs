@@ -3,13 +3,16 @@
 #![cfg(target_os = "linux")]
 
 mod attach;
+mod changes;
 mod commands;
 mod counters;
 mod cpus;
 mod errors;
+mod forks;
 mod groups;
 mod hardware;
 mod hybrid;
+mod model;
 mod snapshots;
 mod stress;
 mod support;

@@ -116,3 +116,18 @@ fn child_program() {
     pages.touch();
     std::process::exit(0);
 }
+
+/// Runs `body` in a forked child, and waits for it to succeed.
+pub fn in_forked_child(body: impl FnOnce()) {
+    let mut status = 0;
+    // SAFETY: the callers are isolated, so no other thread holds a lock. The child never returns.
+    unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(body));
+            libc::_exit(outcome.is_err().into());
+        }
+        assert_eq!(libc::waitpid(pid, &raw mut status, 0), pid);
+    }
+    assert_eq!(status, 0, "the forked child failed");
+}

@@ -117,10 +117,16 @@ impl Parser<'_, '_> {
                 }
                 None => spec.terms.is_some(),
             };
-        let entry = |name, subject| Entry {
-            name: settings.name.clone().unwrap_or(name),
-            ends_open,
-            subject,
+        let entry = |name, mut subject| {
+            let name: String = settings.name.clone().unwrap_or(name);
+            if let Subject::Kernel(builder) = &mut subject {
+                builder.typed.0 = Some(name.as_str().into());
+            }
+            Entry {
+                name,
+                ends_open,
+                subject,
+            }
         };
         let mut entries = Vec::new();
         if found.builders.is_empty() {
