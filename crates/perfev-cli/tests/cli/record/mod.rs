@@ -1,6 +1,8 @@
 //! `perfev record`, checked with the installed perf where there is one.
 
 mod flags;
+mod matrix;
+mod pmu;
 mod series;
 mod terms;
 mod workload;
