@@ -6,8 +6,6 @@ use perfev::events::EventList;
 
 use crate::{exit, modes};
 
-pub const TYPE_TRACEPOINT: u32 = 2;
-
 /// Joins the lists, and leaves the modes to the library.
 pub fn parse_as_typed(lists: &[impl AsRef<str>]) -> Result<EventList> {
     let mut events = EventList::new();

@@ -4,6 +4,7 @@
 
 mod compare;
 mod completions;
+mod diff;
 mod doctor;
 mod dump;
 mod events;
@@ -58,6 +59,8 @@ enum Command {
     Dump(dump::Args),
     /// Show where a recording's time went: by function, as a flame graph, or for other tools
     Report(report::Args),
+    /// Show which functions grew and shrank between two recordings
+    Diff(diff::Args),
     /// Print a recording's samples and stacks, in the layout of `perf script`
     Script(script::Args),
     /// Print a completion script for a shell
@@ -73,6 +76,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(&args),
         Command::Dump(args) => dump::run(&args),
         Command::Report(args) => report::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Script(args) => script::run(&args),
         Command::Completions(args) => completions::run(&args),
     };

@@ -23,6 +23,17 @@ pub enum Unit {
     Nanoseconds,
 }
 
+impl Unit {
+    /// A weight as text: `12.500 ms`, or the bare count.
+    #[must_use]
+    pub fn format(self, weight: u64) -> String {
+        match self {
+            Self::Nanoseconds => format!("{:.3} ms", weight as f64 / 1e6),
+            Self::Count => weight.to_string(),
+        }
+    }
+}
+
 /// A sampled event. A name is enough: `"cpu-clock".into()`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -134,13 +145,19 @@ impl Event {
         }
     }
 
-    /// Its name without the kind of core. A raw code has none: it means another event on each.
-    fn common_name(&self) -> Option<String> {
-        let name = match core_pmu(&self.name).and_then(|(_, rest)| rest.rsplit_once('/')) {
+    /// Its name without the kind of core: `cycles:u` for `cpu_atom/cycles/u`.
+    #[must_use]
+    pub fn name_without_pmu(&self) -> String {
+        match core_pmu(&self.name).and_then(|(_, rest)| rest.rsplit_once('/')) {
             Some((event, "")) => event.to_owned(),
             Some((event, modifiers)) => format!("{event}:{}", modifiers.trim_start_matches(':')),
             None => self.name.clone(),
-        };
+        }
+    }
+
+    /// A raw code has none: it means another event on each kind of core.
+    fn common_name(&self) -> Option<String> {
+        let name = self.name_without_pmu();
         let is_raw = name.split([',', ':']).any(|term| {
             let code = term
                 .strip_prefix('r')

@@ -35,7 +35,9 @@
 //! | The profile of a perf.data file | `Profile::open`, with the feature `data` |
 //! | A profile every minute | [`Profiler::take`] |
 //! | Self and total cost | [`View::functions`], [`View::group_by`] |
-//! | Folded stacks, pprof, the Firefox Profiler's format | the `write_` methods of [`View`] |
+//! | Who calls a function, and what it calls | [`View::callers`], [`View::callees`], [`View::call_tree`] |
+//! | What grew and shrank | [`Diff`] |
+//! | Flame graphs, folded stacks, pprof, the Firefox Profiler's format | the `write_` methods of [`View`] |
 //! | Running, preempted and blocked time | [`Profile::timelines`] |
 //! | Stacks weighted by blocked time | [`Profile::off_cpu`] |
 //! | Samples one at a time | [`Tracker`] and [`Symbolizer`] |
@@ -60,12 +62,15 @@ mod binary;
 mod data;
 mod depth;
 mod detail;
+mod diff;
 mod event;
 mod export;
 mod intern;
+mod limit;
 mod loss;
 mod memo;
 mod module;
+mod names;
 mod options;
 mod profile;
 mod profiler;
@@ -75,7 +80,9 @@ mod symbols;
 mod tally;
 mod text;
 mod timeline;
+mod tracepoint;
 mod track;
+mod tree;
 mod unwind;
 mod view;
 mod warning;
@@ -84,9 +91,11 @@ mod warning;
 pub use data::ReadError;
 pub use depth::StackAdvice;
 pub use detail::{Labels, Split};
+pub use diff::{Diff, FunctionDiff, Growth};
 pub use event::{Event, Unit};
 pub use loss::Loss;
 pub use module::{Module, ModuleKind};
+pub use names::{FunctionPattern, shorten};
 pub use options::{Options, Origin};
 pub use perfev_record as record;
 pub use profile::Profile;
@@ -94,9 +103,11 @@ pub use profiler::{Profiler, UnnamedProfile};
 pub use selection::{Moment, Selection};
 pub use symbols::{Frame, Symbolizer};
 pub use timeline::{Span, State, Timeline, Waits};
+pub use tracepoint::TracepointPrinter;
 pub use track::stacks::StackId;
 pub use track::tasks::{Thread, ThreadId};
 pub use track::{Location, TrackedSample, Tracker};
+pub use tree::TreeNode;
 pub use unwind::UNWIND_REGISTERS;
 pub use view::{Cost, Function, Stack, View};
 pub use warning::{Warning, WarningKind};

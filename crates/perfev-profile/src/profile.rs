@@ -1,7 +1,7 @@
 //! The finished result.
 
 use std::fmt;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::time::{Duration, SystemTime};
 
 use crate::depth::StackAdvice;
@@ -58,8 +58,8 @@ impl Profile {
     /// If `event` did not come from [`Profiler::add_event`](crate::Profiler::add_event).
     #[must_use]
     pub fn view(&self, event: usize) -> View<'_> {
-        let (event, tally) = &self.events[event];
-        View::new(self, event.name(), event.unit(), vec![tally])
+        let (known, _) = &self.events[event];
+        View::new(self, known.name(), known.unit(), vec![event])
     }
 
     /// A view of each event, by index.
@@ -72,9 +72,8 @@ impl Profile {
     /// [`Stack::event`](crate::Stack::event) tells them apart.
     pub fn merged_views(&self) -> impl ExactSizeIterator<Item = View<'_>> {
         self.families.iter().map(|Family { name, events }| {
-            let tallies = events.iter().map(|&event| &self.events[event].1);
             let unit = self.events[events[0]].0.unit();
-            View::new(self, name, unit, tallies.collect())
+            View::new(self, name, unit, events.clone())
         })
     }
 
@@ -89,12 +88,7 @@ impl Profile {
     /// began, or else the one frame `[no stack]`.
     #[must_use]
     pub fn off_cpu(&self) -> Option<View<'_>> {
-        Some(View::new(
-            self,
-            "off-cpu",
-            Unit::Nanoseconds,
-            vec![self.blocked.as_ref()?],
-        ))
+        (self.blocked.as_ref()).map(|_| View::new(self, "off-cpu", Unit::Nanoseconds, Vec::new()))
     }
 
     /// Each thread's timeline, by process and thread id. Empty without switch records, which
@@ -141,14 +135,52 @@ impl Profile {
         self.stack_advice
     }
 
-    /// A stack as indices into `frames.items()`, innermost first.
-    pub(crate) fn frame_indices(
-        &self,
-        stack: StackId,
-    ) -> impl DoubleEndedIterator<Item = usize> + Clone {
-        self.stacks
-            .get(stack.0)
-            .iter()
-            .flat_map(|&location| self.frames.range(location))
+    pub(crate) fn frame_indices(&self, stack: StackId) -> FrameIndices<'_> {
+        FrameIndices {
+            frames: &self.frames,
+            locations: self.stacks.get(stack.0).iter(),
+            front: 0..0,
+            back: 0..0,
+        }
+    }
+}
+
+/// A stack as indices into `frames.items()`, innermost first.
+#[derive(Clone)]
+pub(crate) struct FrameIndices<'a> {
+    frames: &'a Slices<Frame>,
+    locations: std::slice::Iter<'a, u32>,
+    front: Range<usize>,
+    back: Range<usize>,
+}
+
+impl Iterator for FrameIndices<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        // Every location has a frame.
+        self.front.next().or_else(|| match self.locations.next() {
+            Some(&location) => {
+                self.front = self.frames.range(location);
+                self.front.next()
+            }
+            None => self.back.next(),
+        })
+    }
+}
+
+impl DoubleEndedIterator for FrameIndices<'_> {
+    #[inline]
+    fn next_back(&mut self) -> Option<usize> {
+        self.back
+            .next_back()
+            .or_else(|| match self.locations.next_back() {
+                Some(&location) => {
+                    self.back = self.frames.range(location);
+                    self.back.next_back()
+                }
+                None => self.front.next_back(),
+            })
     }
 }

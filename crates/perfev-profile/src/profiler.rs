@@ -1,6 +1,7 @@
 //! Adds records up into a profile.
 
 use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use perfev_record::Record;
@@ -52,6 +53,8 @@ pub struct Profiler {
     /// Where the profile that was taken last ended, and the loss up to there.
     taken: (u64, Loss),
     preload: Option<Preload>,
+    /// Keeps its tables from one [`Self::take`] to the next.
+    symbolizer: Option<Arc<Mutex<Symbolizer>>>,
 }
 
 impl Profiler {
@@ -160,27 +163,24 @@ impl Profiler {
         profile
     }
 
-    /// Returns the profile since the last one was taken, and carries on with the tasks and
-    /// mappings that it knows. Memory stays flat however often you call it.
+    /// Returns the profile since the last one was taken, and carries on with the tasks, mappings
+    /// and symbols that it knows. Memory stays flat however often you call it.
     ///
-    /// Pass the same `symbolizer` each time: it keeps the symbols that it has read. A wait that
-    /// has not ended is divided between the profiles, and a sample that still awaits its deferred
-    /// call chain ends in `[cut]`.
+    /// A wait that has not ended is divided between the profiles, and a sample that still awaits
+    /// its deferred call chain ends in `[cut]`.
     ///
     /// ```
-    /// use perfev_profile::{Profiler, Symbolizer};
-    ///
-    /// let (mut profiler, mut symbolizer) = (Profiler::default(), Symbolizer::default());
+    /// let mut profiler = perfev_profile::Profiler::default();
     /// let event = profiler.add_event("cpu-clock");
     /// for _ in 0..3 {
     ///     // Push a minute's records.
-    ///     profiler.take(&mut symbolizer).view(event).write_folded(std::io::stdout())?;
+    ///     profiler.take().view(event).write_folded(std::io::stdout())?;
     /// }
     /// # Ok::<(), std::io::Error>(())
     /// ```
     #[must_use]
-    pub fn take(&mut self, symbolizer: &mut Symbolizer) -> Profile {
-        self.take_unnamed().name(symbolizer)
+    pub fn take(&mut self) -> Profile {
+        self.take_unnamed().name()
     }
 
     /// The quick half of [`Self::take`], which reads no file. Another thread can do the rest while
@@ -193,7 +193,13 @@ impl Profiler {
         places.stacks = std::mem::take(&mut self.tracker.stacks);
         self.recorder
             .carry_over((&profile.threads, &places.stacks), &mut self.tracker);
-        UnnamedProfile { profile, places }
+        let new = || Arc::new(Mutex::new(Symbolizer::new(self.tracker.options.clone())));
+        let symbolizer = Arc::clone(self.symbolizer.get_or_insert_with(new));
+        UnnamedProfile {
+            profile,
+            places,
+            symbolizer,
+        }
     }
 
     /// Everything since the last profile, but for its stacks and their frames.
@@ -269,16 +275,20 @@ pub struct UnnamedProfile {
     profile: Profile,
     /// Holds only the profile's stacks and their modules.
     places: Tracker,
+    symbolizer: Arc<Mutex<Symbolizer>>,
 }
 
 impl UnnamedProfile {
-    /// Names every frame. The profile has all warnings that `symbolizer` has gathered.
+    /// Names every frame. The profile has all warnings about binaries so far, also those that an earlier
+    /// profile had.
     #[must_use]
-    pub fn name(self, symbolizer: &mut Symbolizer) -> Profile {
+    pub fn name(self) -> Profile {
         let Self {
             mut profile,
             places,
+            symbolizer,
         } = self;
+        let mut symbolizer = symbolizer.lock().unwrap_or_else(PoisonError::into_inner);
         for index in 0..places.stacks.locations.values().len() {
             let location = places.location(index as u32);
             profile.frames.push(symbolizer.frames(location));

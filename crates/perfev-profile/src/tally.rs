@@ -36,6 +36,31 @@ pub(crate) struct Cell {
     pub samples: u64,
 }
 
+impl Cell {
+    pub fn amount(&self) -> Amount {
+        Amount {
+            weight: self.weight,
+            samples: self.samples,
+        }
+    }
+}
+
+/// A weight, and the number of samples behind it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Amount {
+    pub weight: u64,
+    pub samples: u64,
+}
+
+impl std::iter::Sum for Amount {
+    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
+        amounts.fold(Self::default(), |sum, amount| Self {
+            weight: sum.weight.saturating_add(amount.weight),
+            samples: sum.samples + amount.samples,
+        })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
     /// Sorted by key; filled by [`Self::finish`].

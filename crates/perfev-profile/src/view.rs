@@ -13,7 +13,7 @@ use crate::memo::Memo;
 use crate::module::{Module, ModuleKind};
 use crate::profile::Profile;
 use crate::symbols::Frame;
-use crate::tally::{Cell, Tally};
+use crate::tally::{Amount, Cell, Tally};
 use crate::text::Printable;
 use crate::track::tasks::Thread;
 
@@ -30,9 +30,7 @@ use crate::track::tasks::Thread;
 #[derive(Clone)]
 pub struct View<'a> {
     pub(crate) profile: &'a Profile,
-    /// Several where a hybrid CPU's events are merged.
-    #[cfg_attr(not(feature = "firefox"), allow(dead_code))]
-    pub(crate) tallies: Vec<&'a Tally>,
+    events: Vec<usize>,
     name: &'a str,
     unit: Unit,
     cells: Vec<&'a Cell>,
@@ -58,11 +56,27 @@ pub struct Cost {
     pub total: u64,
     /// The number of samples behind `own`.
     pub samples: u64,
-    /// The sum of those samples' [latencies](Stack::latency), and how many of them have one.
+    /// The number of samples behind `total`.
+    total_samples: u64,
+    /// The sum of `own`'s samples' [latencies](Stack::latency), and how many of them have one.
     latency: (u64, u64),
 }
 
 impl Cost {
+    pub(crate) fn own_amount(&self) -> Amount {
+        Amount {
+            weight: self.own,
+            samples: self.samples,
+        }
+    }
+
+    pub(crate) fn total_amount(&self) -> Amount {
+        Amount {
+            weight: self.total,
+            samples: self.total_samples,
+        }
+    }
+
     /// The mean [latency](Stack::latency) of the samples behind `own` that have one.
     #[must_use]
     pub fn mean_latency(&self) -> Option<f64> {
@@ -200,25 +214,42 @@ impl<'a> Stack<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(
-        profile: &'a Profile,
-        name: &'a str,
-        unit: Unit,
-        tallies: Vec<&'a Tally>,
-    ) -> Self {
-        Self {
+    pub(crate) fn new(profile: &'a Profile, name: &'a str, unit: Unit, events: Vec<usize>) -> Self {
+        let mut view = Self {
             profile,
-            cells: tallies.iter().flat_map(|tally| &tally.cells).collect(),
-            tallies,
+            events,
             name,
             unit,
-        }
+            cells: Vec::new(),
+        };
+        view.cells = view.tallies().flat_map(|tally| &tally.cells).collect();
+        view
+    }
+
+    pub(crate) fn tallies(&self) -> impl Iterator<Item = &'a Tally> {
+        let blocked = self
+            .profile
+            .blocked
+            .iter()
+            .filter(|_| self.is_blocked_time());
+        blocked.chain(
+            self.events
+                .iter()
+                .map(|&event| &self.profile.events[event].1),
+        )
     }
 
     /// The event's name, or `off-cpu`.
     #[must_use]
     pub fn name(&self) -> &'a str {
         self.name
+    }
+
+    /// The indices of its events: several in a [merged](Profile::merged_views) view, and none for
+    /// blocked time.
+    #[must_use]
+    pub fn events(&self) -> &[usize] {
+        &self.events
     }
 
     /// What its weights count.
@@ -230,14 +261,43 @@ impl<'a> View<'a> {
     /// The sum of all weights, saturating at `u64::MAX`.
     #[must_use]
     pub fn weight(&self) -> u64 {
-        self.cells()
-            .fold(0, |sum, cell| sum.saturating_add(cell.weight))
+        self.amount().weight
     }
 
     /// The number of samples.
     #[must_use]
     pub fn samples(&self) -> u64 {
-        self.cells().map(|cell| cell.samples).sum()
+        self.amount().samples
+    }
+
+    /// One line on its size and on what is missing from it, such as
+    /// `1541 samples, 385.250 ms in total; 0 samples lost; 3 with a cut stack`.
+    #[must_use]
+    pub fn summary(&self) -> String {
+        let Amount { weight, samples } = self.amount();
+        let what = if self.is_blocked_time() {
+            "blocked span"
+        } else {
+            "sample"
+        };
+        let plural = if samples == 1 { "" } else { "s" };
+        let (total, loss) = (self.unit.format(weight), self.profile.loss);
+        let mut summary = format!("{samples} {what}{plural}, {total} in total; {loss}");
+        let part = |is_in: fn(&Stack<'a>) -> bool| -> Amount {
+            self.stacks()
+                .filter(is_in)
+                .map(|stack| stack.cell.amount())
+                .sum()
+        };
+        let (cut, waiting) = (part(Stack::is_cut), part(Stack::is_still_waiting));
+        if cut.samples > 0 {
+            summary += &format!("; {} with a cut stack", cut.samples);
+        }
+        if waiting.samples > 0 {
+            let time = self.unit.format(waiting.weight);
+            summary += &format!("; {} still waiting at the end, for {time}", waiting.samples);
+        }
+        summary
     }
 
     /// Narrows the view to the threads that `keep` accepts.
@@ -255,6 +315,28 @@ impl<'a> View<'a> {
         let profile = self.profile;
         self.cells.retain(|&cell| keep(Stack { profile, cell }));
         self
+    }
+
+    /// Narrows the view to the stacks that have, anywhere, a frame that `is_wanted` accepts.
+    #[must_use]
+    pub fn filter_under(self, is_wanted: impl FnMut(&'a Frame) -> bool) -> Self {
+        let (profile, mut is_wanted) = (self.profile, self.frame_test(is_wanted));
+        self.filter_stacks(|stack| {
+            profile
+                .frame_indices(stack.cell.key.stack)
+                .any(&mut is_wanted)
+        })
+    }
+
+    /// Narrows the view to the samples that were taken in a frame that `is_wanted` accepts: the
+    /// innermost one, or one that it is inlined in.
+    #[must_use]
+    pub fn filter_inside(self, is_wanted: impl FnMut(&'a Frame) -> bool) -> Self {
+        let (profile, mut is_wanted) = (self.profile, self.frame_test(is_wanted));
+        self.filter_stacks(|stack| {
+            let innermost = profile.stacks.get(stack.cell.key.stack.0)[0];
+            profile.frames.range(innermost).any(&mut is_wanted)
+        })
     }
 
     /// The distinct stacks in order of first appearance, each once for every thread that had it,
@@ -333,6 +415,7 @@ impl<'a> View<'a> {
                 }
                 let cost = costs.entry((whole, key)).or_default();
                 cost.total = cost.total.saturating_add(cell.weight);
+                cost.total_samples += cell.samples;
                 if depth == 0 {
                     cost.own = cost.own.saturating_add(cell.weight);
                     cost.samples += cell.samples;
@@ -357,6 +440,23 @@ impl<'a> View<'a> {
                 )
             })
             .collect()
+    }
+
+    pub(crate) fn amount(&self) -> Amount {
+        self.cells().map(Cell::amount).sum()
+    }
+
+    pub(crate) fn is_blocked_time(&self) -> bool {
+        self.events.is_empty()
+    }
+
+    /// Asks `test` once about each frame, by its index.
+    pub(crate) fn frame_test<F: FnMut(&'a Frame) -> bool>(
+        &self,
+        mut test: F,
+    ) -> impl FnMut(usize) -> bool + use<'a, F> {
+        let (mut known, frames) = (self.frame_memo(), self.profile.frames.items());
+        move |index| known.get(index, || test(&frames[index]))
     }
 
     pub(crate) fn thread_memo<T: Copy>(&self) -> Memo<T> {

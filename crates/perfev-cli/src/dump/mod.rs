@@ -1,6 +1,6 @@
 //! `perfev dump`: a recording's records, metadata or totals.
 
-mod header;
+pub mod header;
 mod records;
 mod stats;
 

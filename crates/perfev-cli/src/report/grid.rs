@@ -3,25 +3,75 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use perfev_profile::Unit;
+use perfev_profile::shorten;
 
+use super::output::Output;
 use crate::terminal::escape;
 
 /// A longer cell pushes the rest of its row aside, and not the whole column.
 const MAX_PADDED_WIDTH: usize = 60;
 
+/// A function's name gets at least this much, even if its row is then too wide.
+pub const LEAST_NAME: usize = 32;
+const ROWS_ON_A_TERMINAL: usize = 30;
+/// The width of a table that is not shown on a terminal.
+const WIDTH: usize = 200;
+
+#[derive(Debug, clap::Args)]
+pub struct Size {
+    /// Rows for each table; 0 is all [default: 30 on a terminal, or else all]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Shorten names to fit this many columns; 0 keeps them whole [default: the terminal's]
+    #[arg(long, value_name = "N")]
+    width: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub rows: usize,
+    width: usize,
+}
+
+impl Size {
+    pub fn is_given(&self) -> bool {
+        self.limit.or(self.width).is_some()
+    }
+
+    pub fn room(&self, output: &Output) -> Room {
+        let rows = match self.limit {
+            None if output.is_terminal() => ROWS_ON_A_TERMINAL,
+            None | Some(0) => usize::MAX,
+            Some(rows) => rows,
+        };
+        Room {
+            rows,
+            width: self.width(output, WIDTH),
+        }
+    }
+
+    pub fn width(&self, output: &Output, in_a_file: usize) -> usize {
+        match self.width {
+            Some(0) => usize::MAX,
+            width => width.or_else(|| output.columns()).unwrap_or(in_a_file),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Align {
     Left,
     Right,
+    /// Left, and shortened to what the other columns leave.
+    Name,
 }
 
-/// Writes a heading and at most `limit` rows. Cells may hold any text.
+/// Writes a heading and the rows that there is room for. Cells may hold any text.
 pub fn write(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     columns: &[(&str, Align)],
     rows: impl ExactSizeIterator<Item = Vec<String>>,
-    limit: usize,
+    Room { rows: limit, width }: Room,
 ) -> io::Result<()> {
     let hidden = rows.len().saturating_sub(limit);
     let heading = columns.iter().map(|&(title, _)| title.to_owned()).collect();
@@ -37,6 +87,12 @@ pub fn write(
             .min(MAX_PADDED_WIDTH)
     };
     let widths: Vec<_> = (0..columns.len()).map(widest).collect();
+    let others = columns
+        .iter()
+        .zip(&widths)
+        .filter(|((_, align), _)| *align != Align::Name);
+    let taken: usize = others.map(|(_, width)| width + 2).sum();
+    let name_room = width.saturating_sub(taken).max(LEAST_NAME);
     for row in &rows {
         let cells = row
             .iter()
@@ -44,6 +100,7 @@ pub fn write(
             .zip(&widths)
             .map(|((cell, (_, align)), &width)| match align {
                 Align::Left => format!("{cell:<width$}"),
+                Align::Name => format!("{:<1$}", shorten(cell, name_room), width.min(name_room)),
                 Align::Right => format!("{cell:>width$}"),
             });
         writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
@@ -64,11 +121,4 @@ pub fn percent(part: u64, whole: u64) -> String {
 
 pub fn milliseconds(duration: Duration) -> String {
     format!("{:.3}", duration.as_secs_f64() * 1e3)
-}
-
-pub fn weight(weight: u64, unit: Unit) -> String {
-    match unit {
-        Unit::Nanoseconds => format!("{} ms", milliseconds(Duration::from_nanos(weight))),
-        _ => weight.to_string(),
-    }
 }

@@ -1,111 +1,116 @@
-//! `perfev report`: cost by function, waiting time, and the formats of other tools.
+//! `perfev report`: cost by function, call trees, waiting time, and the formats of other tools.
 
 pub mod filter;
-mod flamegraph;
-mod grid;
+pub mod format;
+pub mod grid;
 pub mod output;
 mod sched;
 mod sort;
 pub mod source;
 mod table;
+mod tree;
+pub mod views;
+mod window;
 
-use std::io::Write;
-use std::path::Path;
+use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use perfev_profile::{Profile, Profiler, View};
+use anyhow::{Result, ensure};
+use perfev_profile::{Frame, FunctionPattern, Profile, Profiler, View};
 
 use self::filter::Filter;
+use self::format::{Encoding, Format};
+use self::grid::Size;
 use self::output::Output;
 use self::sort::{Key, Sort};
-use self::source::{Input, News, Source};
+use self::source::{Input, Source};
 use self::table::Table;
+use self::tree::{CallGraph, Tree};
 use crate::exit;
-use crate::progress::Progress;
-use crate::terminal::{escape, note, warning};
+use crate::terminal::escape;
 
 const EXAMPLES: &str = "\
 Examples:
   perfev report                          Cost by function, from perf.data
   perfev report --sort total --limit 20  The costliest functions, with all that they call
+  perfev report --callers malloc         Who calls it
+  perfev report --time +2,+3 --tree      The call tree of the third second
   perfev report -o flame.svg             A flame graph
   perfev report -o profile.pb.gz         For `go tool pprof`
   perfev report --sched                  Waiting time, after `perfev record --off-cpu`";
 
-const ROWS_ON_A_TERMINAL: usize = 30;
-const NO_SWITCHES: &str =
-    "the recording has no context switches; make it with `perfev record --off-cpu`";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// Self and total cost
-    Table,
-    /// One line for each stack (.folded)
-    Folded,
-    /// An interactive picture for a browser (.svg)
-    #[value(alias = "svg")]
-    Flamegraph,
-    /// For `go tool pprof` (.pprof, .pb.gz)
-    Pprof,
-    /// For profiler.firefox.com (.json)
-    Firefox,
-}
-
-impl Format {
-    fn of_path(path: &Path) -> Option<Self> {
-        let name = path.to_string_lossy();
-        let endings = [
-            (".folded", Self::Folded),
-            (".svg", Self::Flamegraph),
-            (".pprof", Self::Pprof),
-            (".pb.gz", Self::Pprof),
-            (".json", Self::Firefox),
-        ];
-        endings
-            .into_iter()
-            .find_map(|(ending, format)| name.ends_with(ending).then_some(format))
-    }
-}
+/// `-g` draws the trees of at most this many functions, unless `--limit` says otherwise.
+const GRAPHS: usize = 30;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("trees").args(["tree", "callers", "callees"])
+    .conflicts_with_all(["sort", "sched", "limit", "call_graph"]))]
 pub struct Args {
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
     output: Output,
     /// What to write [default: by the output's extension, or else table]
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
+    /// Show who calls this function; its path and template arguments may be left out
+    #[arg(long, value_name = "FUNCTION")]
+    callers: Option<String>,
+    /// Show what this function calls
+    #[arg(long, value_name = "FUNCTION")]
+    callees: Option<String>,
+    /// Show the whole call tree
+    #[arg(long)]
+    tree: bool,
     /// A table's order and columns, such as `total` or `comm,function`
-    #[arg(short, long, value_enum, value_name = "KEYS", value_delimiter = ',')]
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = sort::KeyParser)]
     sort: Vec<Key>,
-    /// Rows for each table; 0 is all [default: 30 on a terminal, or else all]
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    #[command(flatten)]
+    size: Size,
+    /// Leave out rows and branches below this share [default: 0; in trees 0.5]
+    #[arg(long, value_name = "PERCENT", value_parser = tree::percentage)]
+    percent_limit: Option<f64>,
     /// Show each thread's running, preempted and blocked time
-    #[arg(long, conflicts_with_all = ["off_cpu", "sort", "event"])]
+    #[arg(long, conflicts_with_all = ["off_cpu", "sort", "event", "cpu", "module", "function", "under"])]
     sched: bool,
     /// Weigh stacks by the time that threads were blocked in them
-    #[arg(long, conflicts_with = "event")]
+    #[arg(long, conflicts_with_all = ["event", "cpu"])]
     off_cpu: bool,
     #[command(flatten)]
     filter: Filter,
+    #[command(flatten)]
+    perfs: PerfsFlags,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "As in perf")]
+struct PerfsFlags {
+    /// Order by total cost
+    #[arg(long, overrides_with = "no_children")]
+    children: bool,
+    /// Self cost only, which needs no unwinding
+    #[arg(long)]
+    no_children: bool,
+    /// Follow the table with each function's tree: none, caller or callee, and a percentage
+    #[arg(short = 'g', long, value_name = "HOW", num_args = 0..=1, default_missing_value = "graph")]
+    call_graph: Option<CallGraph>,
+    /// perfev has no other interface
+    #[arg(long, hide = true)]
+    stdio: bool,
+    /// The table always has that column
+    #[arg(short = 'n', long, hide = true)]
+    show_nr_samples: bool,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let report = Report::new(args).map_err(exit::usage)?;
     let mut input = args.source.open()?;
-    let events = args.filter.events(input.metadata())?;
     let profile = report.read(&mut input)?;
     let outcome = if args.sched {
-        report.write_timelines(&profile)
+        report.write_timelines(&profile, &input)
     } else {
-        report.write_stacks(&profile, &events)
+        report.write_stacks(&profile, &input)
     };
     input.finish(outcome)
 }
@@ -113,229 +118,240 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 /// The arguments, checked and with their defaults filled in.
 struct Report<'a> {
     args: &'a Args,
-    format: Format,
+    encoding: Encoding,
     table: Table,
+    /// The function of `--callers` or `--callees`.
+    root: Option<FunctionPattern>,
+    graph: Option<CallGraph>,
 }
 
 impl<'a> Report<'a> {
     fn new(args: &'a Args) -> Result<Self> {
-        let format = args
-            .format
-            .or_else(|| Format::of_path(args.output.path()?))
-            .unwrap_or(Format::Table);
-        if format != Format::Table {
+        let encoding = Encoding::choose(args.format, args.output.path())?;
+        let is_text = encoding.format == Format::Table;
+        let root = args.callers.as_ref().or(args.callees.as_ref());
+        let graph = args.perfs.call_graph.filter(|graph| !graph.is_none);
+        if !is_text {
             ensure!(
                 !args.sched,
                 "--sched writes only a table; --off-cpu gives waiting stacks in any format"
             );
             ensure!(
-                args.sort.is_empty() && args.limit.is_none(),
-                "--sort and --limit apply only to --format table"
+                args.sort.is_empty() && !args.size.is_given() && args.percent_limit.is_none(),
+                "--sort, --limit, --width and --percent-limit apply only to --format table"
+            );
+            ensure!(
+                root.is_none() && !args.tree && graph.is_none() && !args.source.header,
+                "trees and --header are text; in other formats, --under FUNCTION keeps a function's stacks"
             );
         }
         ensure!(
-            format != Format::Pprof || !args.output.is_terminal(),
+            encoding.format != Format::Pprof || !args.output.is_terminal(),
             "pprof is a binary format; name a file with -o"
         );
-        args.output.check(&args.source.input)?;
-        let limit = match args.limit {
-            None if args.output.is_terminal() => ROWS_ON_A_TERMINAL,
-            None | Some(0) => usize::MAX,
-            Some(rows) => rows,
+        args.output.check(args.source.path())?;
+        let order = if args.perfs.children {
+            Key::Total
+        } else {
+            Key::Own
         };
-        let sort = Sort::new(&args.sort)?;
-        let shows_inlined = args.source.shows_inlined(format != Format::Table);
         Ok(Self {
             args,
-            format,
+            encoding,
             table: Table {
-                sort,
-                shows_inlined,
+                sort: Sort::new(&args.sort, order)?,
+                shows_inlined: args.source.symbols.shows_inlined(!is_text),
+                shows_total: !args.perfs.no_children,
                 hides_scheduler: args.off_cpu,
-                limit,
+                least_percent: args.percent_limit.unwrap_or(0.0),
+                room: args.size.room(&args.output),
             },
+            root: root.map(|name| FunctionPattern::new(name)),
+            graph,
         })
     }
 
     fn read(&self, input: &mut Input) -> Result<Profile> {
-        let options = self.args.source.options(input.metadata());
-        let needs_dwarf = self.table.shows_inlined || self.table.sort.has(Key::Line);
-        let mut profiler = Profiler::new(
-            options
-                .debug_info(needs_dwarf)
-                .keep_samples(self.format == Format::Firefox),
-        );
-        if input.samples_the_kernel() && !self.args.sched {
-            profiler.preload_kernel_symbols();
+        let (args, table) = (self.args, &self.table);
+        let options = (args.source.symbols.options(input))
+            .debug_info(table.shows_inlined || table.sort.has(Key::Line))
+            .callers(self.needs_callers())
+            .keep_samples(self.encoding.format == Format::Firefox);
+        let mut profiler = Profiler::new(options);
+        profiler.select(args.filter.selection(input)?);
+        for (key, split, field) in table.sort.splits() {
+            input.require(field, &format!("--sort {key}"))?;
+            profiler.split_by(split);
         }
-        input.read(
-            &mut profiler,
-            true,
-            |profiler, news| match news {
-                News::Event(event) => drop(profiler.add_event(event)),
-                News::BuildId(build_id) => profiler.add_build_id(build_id.path(), build_id.id()),
-            },
-            |profiler, entry| {
-                profiler.push(entry.event_index().unwrap_or(0), &entry.record());
-                Ok(())
-            },
-        )?;
-        let mut progress = Progress::start();
-        Ok(thread::scope(|scope| {
-            let (done, is_done) = mpsc::channel::<()>();
-            // Large debug files take a while. Progress needs a thread, but the report does not.
-            let _ = thread::Builder::new().spawn_scoped(scope, move || {
-                while is_done.recv_timeout(Duration::from_millis(250))
-                    == Err(RecvTimeoutError::Timeout)
-                {
-                    progress.update(|| "reading symbols".to_owned());
-                }
-            });
-            let profile = profiler.finish();
-            drop(done);
-            profile
-        }))
+        if table.sort.is_about_data() {
+            profiler.split_by(perfev_profile::Split::Latency);
+        }
+        Ok(input.profile(profiler))
     }
 
-    fn write_timelines(&self, profile: &Profile) -> Result<()> {
-        ensure!(!profile.timelines().is_empty(), NO_SWITCHES);
-        let timelines = profile
-            .timelines()
-            .iter()
-            .filter(|timeline| self.args.filter.keeps_thread(timeline.thread()));
-        let timelines: Vec<_> = timelines.collect();
-        ensure!(
-            !timelines.is_empty(),
-            "no thread passes the filters; --sched alone lists them all"
-        );
+    fn needs_callers(&self) -> bool {
+        let args = self.args;
+        let is_plain_table = self.encoding.format == Format::Table
+            && !args.tree
+            && self.root.is_none()
+            && self.graph.is_none();
+        let is_self_only = is_plain_table && !self.table.shows_total && !args.off_cpu;
+        !args.sched && (!is_self_only || args.filter.narrows_callers())
+    }
+
+    fn write_text(
+        &self,
+        input: &Input,
+        text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         self.args.output.write(|out| {
-            Ok(sched::write(
-                out,
-                timelines,
-                profile.loss(),
-                self.table.limit,
-            )?)
+            self.encoding.write(out, |out| {
+                if self.args.source.header {
+                    input.write_header(out)?;
+                }
+                text(out)
+            })
         })
     }
 
-    fn write_stacks(&self, profile: &Profile, events: &[bool]) -> Result<()> {
-        let views = self.views(profile, events)?;
-        self.args.source.print_warnings(profile.warnings());
-        let (first, others) = (&views[0], &views[1..]);
-        if self.format != Format::Table {
-            if !others.is_empty() {
-                let names: Vec<_> = others.iter().map(View::name).collect();
-                note(format_args!(
-                    "showing {}; -e chooses another: {}",
-                    escape(first.name()),
-                    escape(&names.join(", "))
-                ));
-            }
-            if !profile.loss().is_none() {
-                warning(profile.loss());
-            }
+    fn write_timelines(&self, profile: &Profile, input: &Input) -> Result<()> {
+        ensure!(!profile.timelines().is_empty(), views::NO_SWITCHES);
+        let filter = &self.args.filter;
+        let timelines = profile.timelines().iter().filter(|timeline| {
+            let time =
+                timeline.running() + timeline.preempted().total() + timeline.blocked().total();
+            filter.keeps_thread(timeline.thread()) && !(filter.narrows_records() && time.is_zero())
+        });
+        let timelines: Vec<_> = timelines.collect();
+        ensure!(
+            !timelines.is_empty(),
+            filter.nothing_passes(profile.recorded_times())
+        );
+        self.write_text(input, |out| {
+            sched::write(out, timelines, profile.loss(), self.table.room)
+        })
+    }
+
+    fn write_stacks(&self, profile: &Profile, input: &Input) -> Result<()> {
+        let args = self.args;
+        args.source.symbols.print_warnings(profile.warnings());
+        let views = views::choose(profile, &args.filter, args.off_cpu)?;
+        if let Some(root) = &self.root {
+            views::require_function(&views, root)?;
         }
-        match self.format {
-            Format::Table => self.args.output.write(|out| {
+        views::advise_on_cut_stacks(profile);
+        if self.encoding.format == Format::Table {
+            return self.write_text(input, |out| {
                 for (number, view) in views.iter().enumerate() {
                     let gap = if number == 0 { "" } else { "\n" };
-                    writeln!(
-                        out,
-                        "{gap}{}: {}\n",
-                        escape(view.name()),
-                        self.summary(view, profile)
-                    )?;
-                    self.table.write(out, view)?;
+                    writeln!(out, "{gap}{}: {}", escape(view.name()), view.summary())?;
+                    if let Some(shares) = views::shares_of_pmus(profile, view) {
+                        writeln!(out, "{shares}; `--sort pmu,function` tells them apart")?;
+                    }
+                    writeln!(out)?;
+                    self.write_view(out, view)?;
                 }
                 Ok(())
-            }),
-            Format::Flamegraph => {
-                let svg =
-                    flamegraph::draw(first, &self.summary(first, profile), self.args.off_cpu)?;
-                self.args.output.write(|out| Ok(out.write_all(&svg)?))
-            }
-            Format::Folded => self.args.output.write(|out| Ok(first.write_folded(out)?)),
-            Format::Pprof => self.args.output.write(|out| Ok(first.write_pprof(out)?)),
-            Format::Firefox => self.args.output.write(|out| Ok(first.write_firefox(out)?)),
+            });
         }
+        views::note_omissions(profile, &views);
+        args.output.write(|out| {
+            self.encoding.write(out, |out| match self.encoding.format {
+                Format::Folded => views[0].write_folded(out),
+                Format::Pprof => views[0].write_pprof_uncompressed(out),
+                Format::Firefox => views[0].write_firefox(out),
+                _ => views[0].write_flame_graph(out),
+            })
+        })
     }
 
-    /// The views that have samples, at least one, with the best default first.
-    fn views<'p>(&self, profile: &'p Profile, events: &[bool]) -> Result<Vec<View<'p>>> {
-        let filter = &self.args.filter;
-        let mut views = if self.args.off_cpu {
-            let view = profile.off_cpu().context(NO_SWITCHES)?;
-            if !profile.events().any(|event| event.fires_at_switch()) {
-                warning(
-                    "the recording has no stacks at its context switches; these need root, CAP_PERFMON or kernel.perf_event_paranoid <= 1",
-                );
-            }
-            vec![view]
-        } else {
-            // An event that a stream added late is in no filter's list.
-            let is_wanted =
-                |index: usize| events.get(index).copied().unwrap_or(filter.event.is_none());
-            let mut wanted: Vec<_> = profile
-                .events()
-                .enumerate()
-                .filter(|&(index, _)| is_wanted(index))
-                .collect();
-            wanted.sort_by_key(|(_, event)| event.fires_at_switch());
-            wanted
-                .into_iter()
-                .map(|(index, _)| profile.view(index))
-                .collect()
+    fn write_view(&self, out: &mut dyn Write, view: &View<'_>) -> io::Result<()> {
+        if let Some(root) = &self.root {
+            let is_callers = self.args.callers.is_some();
+            return self.write_tree_around(out, view, is_callers, |frame| root.matches(frame));
+        }
+        if self.args.tree {
+            let nodes = view.call_tree(self.least(view.weight()))?;
+            return self.tree(&nodes, view, true).write(out);
+        }
+        self.table.write(out, view)?;
+        let Some(graph) = self.graph else {
+            return Ok(());
         };
-        views.retain(|view| view.samples() > 0);
-        match &filter.event {
-            _ if !views.is_empty() => {}
-            _ if self.args.off_cpu => bail!("no thread ever blocked ({})", profile.loss()),
-            Some(event) => bail!(
-                "the recording has no samples of {event} ({})",
-                profile.loss()
-            ),
-            None if profile.timelines().is_empty() => {
-                bail!("the recording has no samples ({})", profile.loss())
-            }
-            None => bail!(
-                "the recording has no samples ({}); --sched shows its context switches",
-                profile.loss()
-            ),
+        let is_callers = !graph.is_from_caller.unwrap_or(self.table.shows_total);
+        let mut functions = view.functions();
+        let cost = |function: &perfev_profile::Function<'_>| match self.table.shows_total {
+            true => function.cost.total,
+            false => function.cost.own,
+        };
+        functions.retain(|function| cost(function) >= self.least(view.weight()).max(1));
+        functions.sort_by_key(|function| std::cmp::Reverse(cost(function)));
+        let shown = self
+            .args
+            .size
+            .limit
+            .map_or(GRAPHS, |_| self.table.room.rows);
+        for function in functions.iter().take(shown) {
+            let is_it = |frame: &Frame| {
+                frame.function() == function.name && frame.module() == function.module
+            };
+            let stacks = match self.table.shows_total {
+                true => view.clone(),
+                false => view.clone().filter_inside(is_it),
+            };
+            let least = self.least(view.weight());
+            let nodes = match is_callers {
+                true => stacks.callers(is_it, least)?,
+                false => stacks.callees(is_it, least)?,
+            };
+            writeln!(out)?;
+            self.tree(&nodes, view, !is_callers).write(out)?;
         }
-        if filter.narrows_threads() {
-            let narrowed = views
-                .into_iter()
-                .map(|view| view.filter(|thread| filter.keeps_thread(thread)));
-            views = narrowed.filter(|view| view.samples() > 0).collect();
-            ensure!(
-                !views.is_empty(),
-                "no sample passes the filters; `--sort pid,tid,comm` lists the threads"
-            );
-        }
-        Ok(views)
+        Ok(())
     }
 
-    fn summary(&self, view: &View<'_>, profile: &Profile) -> String {
-        let what = if self.args.off_cpu {
-            "blocked span"
-        } else {
-            "sample"
+    /// Its threshold is a share of the function, so that a small one has branches too.
+    fn write_tree_around(
+        &self,
+        out: &mut dyn Write,
+        view: &View<'_>,
+        is_callers: bool,
+        is_root: impl Fn(&Frame) -> bool,
+    ) -> io::Result<()> {
+        let least = self.least(view.clone().filter_under(&is_root).weight());
+        let (nodes, meaning) = match is_callers {
+            true => (
+                view.callers(is_root, least)?,
+                "Below each function are its callers.",
+            ),
+            false => (
+                view.callees(is_root, least)?,
+                "Below each function is what it calls.",
+            ),
         };
-        let plural = if view.samples() == 1 { "" } else { "s" };
-        let total = grid::weight(view.weight(), view.unit());
-        let summary = format!(
-            "{} {what}{plural}, {total} in total; {}",
-            view.samples(),
-            profile.loss()
-        );
-        match view
-            .stacks()
-            .filter(|stack| stack.is_cut())
-            .map(|stack| stack.samples())
-            .sum::<u64>()
-        {
-            0 => summary,
-            cut => format!("{summary}; {cut} with a cut stack"),
+        writeln!(out, "{meaning}\n")?;
+        self.tree(&nodes, view, !is_callers).write(out)
+    }
+
+    fn least(&self, whole: u64) -> u64 {
+        let percent = self
+            .graph
+            .and_then(|graph| graph.threshold)
+            .or(self.args.percent_limit);
+        (whole as f64 * percent.unwrap_or(tree::THRESHOLD) / 100.0).ceil() as u64
+    }
+
+    fn tree<'t>(
+        &self,
+        nodes: &'t [perfev_profile::TreeNode<'t>],
+        view: &View<'_>,
+        has_self: bool,
+    ) -> Tree<'t> {
+        Tree {
+            nodes,
+            whole: view.weight(),
+            has_self,
+            width: self.args.size.width(&self.args.output, tree::WIDTH),
         }
     }
 }

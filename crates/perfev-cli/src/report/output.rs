@@ -1,4 +1,4 @@
-//! Where `report` and `script` write.
+//! Where `report`, `script` and `diff` write.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -24,6 +24,16 @@ impl Output {
         self.path().is_none() && io::stdout().is_terminal()
     }
 
+    /// The terminal's width, if this is one.
+    pub fn columns(&self) -> Option<usize> {
+        #[cfg(unix)]
+        if self.is_terminal() {
+            let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+            return Some(size.ws_col.into()).filter(|&columns| columns > 0);
+        }
+        None
+    }
+
     /// Refuses, before a long read, an output that cannot work or would destroy the input.
     pub fn check(&self, input: &Path) -> Result<()> {
         let Some(path) = self.path() else {
@@ -43,15 +53,13 @@ impl Output {
         Ok(())
     }
 
-    /// Only now is an existing file replaced.
+    /// An existing file is replaced only once there is something to put in it.
     pub fn write(
         &self,
-        write: impl FnOnce(&mut BufWriter<Box<dyn Write>>) -> Result<()>,
+        write: impl FnOnce(&mut BufWriter<Box<dyn Write + '_>>) -> Result<()>,
     ) -> Result<()> {
         let file: Box<dyn Write> = match self.path() {
-            Some(path) => Box::new(
-                File::create(path).with_context(|| format!("cannot create {}", path.display()))?,
-            ),
+            Some(path) => Box::new(LateFile(path, None)),
             None => Box::new(io::stdout().lock()),
         };
         let mut out = BufWriter::with_capacity(1 << 16, file);
@@ -62,6 +70,26 @@ impl Output {
         write(&mut out)
             .and_then(|()| Ok(out.flush()?))
             .with_context(|| format!("cannot write to {name}"))
+    }
+}
+
+/// A file that is created by the first write or flush.
+struct LateFile<'a>(&'a Path, Option<File>);
+
+impl LateFile<'_> {
+    fn file(&mut self) -> io::Result<&mut File> {
+        let file = self.1.take().map_or_else(|| File::create(self.0), Ok)?;
+        Ok(self.1.insert(file))
+    }
+}
+
+impl Write for LateFile<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file()?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file()?.flush()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use perfev_profile::{Loss, Timeline};
 
-use super::grid::{self, Align};
+use super::grid::{self, Align, Room};
 
 const FIGURES: [&str; 12] = [
     "PID",
@@ -24,10 +24,10 @@ const FIGURES: [&str; 12] = [
 ];
 
 pub fn write(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     mut timelines: Vec<&Timeline>,
     loss: Loss,
-    limit: usize,
+    room: Room,
 ) -> io::Result<()> {
     write!(out, "Threads: {}; times in ms; {loss}", timelines.len())?;
     match timelines
@@ -41,7 +41,7 @@ pub fn write(
     timelines.sort_by_key(|timeline| Reverse(timeline.running()));
     let mut columns = FIGURES.map(|title| (title, Align::Right)).to_vec();
     columns.push(("Thread", Align::Left));
-    grid::write(out, &columns, timelines.into_iter().map(row), limit)
+    grid::write(out, &columns, timelines.into_iter().map(row), room)
 }
 
 fn row(timeline: &Timeline) -> Vec<String> {
@@ -61,6 +61,13 @@ fn row(timeline: &Timeline) -> Vec<String> {
         time(blocked.percentile(50.0)),
         time(blocked.percentile(99.0)),
         time(blocked.max()),
-        thread.name().to_owned(),
+        match timeline.still_waiting() {
+            Some(time) => format!(
+                "{} (still waiting, for {})",
+                thread.name(),
+                grid::milliseconds(time)
+            ),
+            None => thread.name().to_owned(),
+        },
     ]
 }

@@ -1,17 +1,21 @@
-//! The recording that `report` and `script` read, and where its binaries are.
+//! The recording that `report`, `script` and `diff` read, and where its binaries are.
 
-use std::path::PathBuf;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use perfev_data::record::{Arch, AttrFlag, CpuMode};
-use perfev_data::{BuildId, Entry, Metadata};
-use perfev_profile::{Event, Options, Origin, Warning, WarningKind};
+use perfev_data::record::SampleFlag;
+use perfev_data::{Entry, Metadata};
+use perfev_profile::{Options, Profile, Profiler, Warning, WarningKind};
 
-use crate::exit;
 use crate::progress::Progress;
 use crate::recording::{self, Recording};
 use crate::terminal::{note, warning};
+use crate::{dump, exit};
 
 /// More than this many are summed up in one line.
 const WARNINGS_SHOWN: usize = 10;
@@ -20,16 +24,38 @@ const PROGRESS_STRIDE: u32 = 1024;
 
 #[derive(Debug, clap::Args)]
 pub struct Source {
+    /// The recording, as with -i
+    #[arg(value_name = "FILE", conflicts_with = "input")]
+    file: Option<PathBuf>,
     /// The recording; `-` is standard input
     #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
-    pub input: PathBuf,
+    input: PathBuf,
+    /// Start with the recording's metadata, as comments
+    #[arg(long)]
+    pub header: bool,
+    #[command(flatten)]
+    pub symbols: Symbols,
+}
+
+impl Source {
+    pub fn path(&self) -> &Path {
+        self.file.as_ref().unwrap_or(&self.input)
+    }
+
+    pub fn open(&self) -> Result<Input> {
+        self.symbols.open(self.path())
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Symbols {
     /// Read recorded paths below this directory
     #[arg(long, value_name = "DIR", help_heading = "Symbols")]
     symfs: Option<PathBuf>,
     /// Also look here for debug files, by build id
     #[arg(long, value_name = "DIR", help_heading = "Symbols")]
     debug_dir: Vec<PathBuf>,
-    /// Show inlined functions as frames [default: except in tables]
+    /// Show inlined functions as frames [default: except in tables and trees]
     #[arg(long, overrides_with = "no_inline", help_heading = "Symbols")]
     inline: bool,
     /// Count inlined code for the function that it is in
@@ -38,10 +64,13 @@ pub struct Source {
     /// Print every warning, not only the first ten
     #[arg(short, long)]
     verbose: bool,
+    /// perf needs this for another user's file, which perfev always reads
+    #[arg(short, long, hide = true)]
+    force: bool,
 }
 
-impl Source {
-    pub fn open(&self) -> Result<Input> {
+impl Symbols {
+    pub fn open(&self, path: &Path) -> Result<Input> {
         let mut dirs = self.symfs.iter().chain(&self.debug_dir);
         if let Some(dir) = dirs.find(|dir| !dir.is_dir()) {
             return Err(exit::usage(format_args!(
@@ -49,9 +78,11 @@ impl Source {
                 dir.display()
             )));
         }
+        let file = path.metadata().ok().filter(|file| file.is_file());
         Ok(Input {
-            reader: recording::open(&self.input)?,
-            path: self.input.clone(),
+            reader: recording::open(path)?,
+            path: path.to_owned(),
+            written: file.and_then(|file| file.modified().ok()),
             damage: None,
         })
     }
@@ -60,33 +91,16 @@ impl Source {
         self.inline || (by_default && !self.no_inline)
     }
 
-    pub fn options(&self, metadata: &Metadata) -> Options {
-        let mut options = Options::new()
-            .arch(
-                metadata
-                    .arch()
-                    .map_or(Arch::NATIVE, |name| Arch::from_name(&name)),
-            )
-            .origin(
-                metadata
-                    .os_release()
-                    .map_or(Origin::Unknown, Origin::Release),
-            );
-        let file = std::fs::metadata(&self.input).ok();
-        if let Some(Ok(end)) = file
-            .filter(|file| file.is_file())
-            .map(|file| file.modified())
-        {
-            options = options.recorded_before(end);
+    pub fn options(&self, input: &Input) -> Options {
+        let mut options = Options::new();
+        if let Some(written) = input.written {
+            options = options.recorded_before(written);
         }
         if let Some(root) = &self.symfs {
             options = options.root(root);
         }
-        let perfs_cache = std::env::home_dir().map(|home| home.join(".debug"));
-        self.debug_dir
-            .iter()
-            .chain(&perfs_cache)
-            .fold(options, |options, dir| options.debug_dir(dir))
+        let options = (self.debug_dir.iter()).fold(options, |options, dir| options.debug_dir(dir));
+        options.for_recording(input.metadata())
     }
 
     pub fn print_warnings(&self, warnings: &[Warning]) {
@@ -112,17 +126,13 @@ impl Source {
     }
 }
 
-/// An open recording.
+/// An open recording. Damage to it is kept for [`Self::finish`], so that what was read can be
+/// shown first.
 pub struct Input {
     reader: Recording,
     path: PathBuf,
+    written: Option<SystemTime>,
     damage: Option<perfev_data::Error>,
-}
-
-/// What the metadata gained since the last entry. A stream's may grow at any time.
-pub enum News<'a> {
-    Event(Event),
-    BuildId(&'a BuildId),
 }
 
 impl Input {
@@ -130,43 +140,72 @@ impl Input {
         self.reader.metadata()
     }
 
-    /// Whether samples may have kernel frames.
-    pub fn samples_the_kernel(&self) -> bool {
-        self.metadata()
-            .events()
-            .iter()
-            .any(|event| !event.attr().flags().contains(AttrFlag::EXCLUDE_KERNEL))
+    /// Refuses, before a long read, a flag that needs a field which no event has.
+    pub fn require(&self, field: SampleFlag, flag: &str) -> Result<()> {
+        let mut events = self.metadata().events().iter();
+        if events.any(|event| event.layout().sample_type().intersects(field)) {
+            return Ok(());
+        }
+        let (what, remedy) = match field {
+            SampleFlag::CPU => ("CPUs", "--sample-cpu"),
+            SampleFlag::TIME => ("times", "`perfev record`"),
+            SampleFlag::ADDR => ("data addresses", "-d"),
+            SampleFlag::DATA_SRC => ("memory levels", "-d and a precise memory event"),
+            _ => ("latencies", "-W and a precise memory event"),
+        };
+        anyhow::bail!(
+            "{flag} needs the samples' {what}, which the recording lacks; record with {remedy}"
+        )
     }
 
-    /// Gives `consumer` every whole record, each after the metadata that it needs. Damage to the
-    /// file is kept for [`Self::finish`], so that what was read can be shown first.
-    pub fn read<C>(
+    pub fn write_header(&self, out: &mut dyn Write) -> std::io::Result<()> {
+        let mut text = Vec::new();
+        dump::header::print(&self.reader, false, &mut text)?;
+        let text = String::from_utf8_lossy(&text);
+        text.lines()
+            .try_for_each(|line| writeln!(out, "# {line}"))?;
+        writeln!(out, "#")
+    }
+
+    /// Adds up and names everything.
+    pub fn profile(&mut self, mut profiler: Profiler) -> Profile {
+        if let Some(written) = self.written {
+            profiler.set_end_time(written);
+        }
+        let mut progress = Progress::start();
+        let show = |reader: &Recording| recording::show_progress(&mut progress, reader);
+        self.damage = profiler.read_with_progress(&mut self.reader, show).err();
+        thread::scope(|scope| {
+            let (done, is_done) = mpsc::channel::<()>();
+            // Large debug files take a while. Progress needs a thread, but the report does not.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                while is_done.recv_timeout(Duration::from_millis(250))
+                    == Err(RecvTimeoutError::Timeout)
+                {
+                    progress.update(|| "reading symbols".to_owned());
+                }
+            });
+            let profile = profiler.finish();
+            drop(done);
+            profile
+        })
+    }
+
+    /// Gives `take` every whole record.
+    pub fn stream(
         &mut self,
-        consumer: &mut C,
         shows_progress: bool,
-        mut learn: impl FnMut(&mut C, News<'_>),
-        mut take: impl FnMut(&mut C, &Entry<'_>) -> Result<()>,
+        mut take: impl FnMut(&Entry<'_>) -> Result<()>,
     ) -> Result<()> {
         let mut progress = shows_progress.then(Progress::start);
-        let mut known = (0, 0);
-        let mut catch_up = |consumer: &mut C, metadata: &Metadata| {
-            let now = (metadata.events().len(), metadata.build_ids().len());
-            if now != known {
-                news(metadata, std::mem::replace(&mut known, now))
-                    .for_each(|news| learn(consumer, news));
-            }
-        };
-        'file: loop {
+        loop {
             for _ in 0..PROGRESS_STRIDE {
                 match self.reader.next_entry() {
-                    Ok(Some(entry)) => {
-                        catch_up(consumer, entry.metadata());
-                        take(consumer, &entry)?;
-                    }
-                    Ok(None) => break 'file,
+                    Ok(Some(entry)) => take(&entry)?,
+                    Ok(None) => return Ok(()),
                     Err(error) => {
                         self.damage = Some(error);
-                        break 'file;
+                        return Ok(());
                     }
                 }
             }
@@ -174,8 +213,6 @@ impl Input {
                 recording::show_progress(progress, &self.reader);
             }
         }
-        catch_up(consumer, self.reader.metadata());
-        Ok(())
     }
 
     /// Says what was wrong with the file. Its damage explains a failed `outcome`, so it comes first.
@@ -192,18 +229,4 @@ impl Input {
         Err(damage)
             .with_context(|| format!("{} was read only in part", recording::name(&self.path)))
     }
-}
-
-fn news(
-    metadata: &Metadata,
-    (events, build_ids): (usize, usize),
-) -> impl Iterator<Item = News<'_>> {
-    let events = metadata.events().iter().skip(events);
-    let events = events.map(|event| {
-        Event::with_attr(event.name(), event.attr()).with_ids(event.ids().iter().copied())
-    });
-    let build_ids = metadata.build_ids().iter().skip(build_ids);
-    let of_host = build_ids
-        .filter(|id| !matches!(id.cpu_mode(), CpuMode::GUEST_KERNEL | CpuMode::GUEST_USER));
-    events.map(News::Event).chain(of_host.map(News::BuildId))
 }

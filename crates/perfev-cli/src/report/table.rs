@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use perfev_profile::{Frame, ModuleKind, Thread, Unit, View};
+use perfev_profile::{Cost, Frame, ModuleKind, Stack, Unit, View};
 
-use super::grid::{self, Align};
+use super::grid::{self, Align, Room};
 use super::sort::{Key, Sort};
 
 /// What a row stands for. Parts that are not columns stay empty, and so split no rows.
@@ -14,6 +14,14 @@ struct Who<'a> {
     comm: &'a str,
     pid: u32,
     tid: u32,
+    cpu: Option<u32>,
+    pmu: Option<&'a str>,
+    address: Option<u64>,
+    mapping: Option<&'a str>,
+    level: Option<&'a str>,
+    /// The highest bit of the latency.
+    latency: Option<u32>,
+    is_still_waiting: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -24,23 +32,35 @@ struct Place<'a> {
     line: Option<(&'a str, u32)>,
 }
 
+type Figure<'a> = &'a dyn Fn(&Cost) -> String;
+
 pub struct Table {
     pub sort: Sort,
     pub shows_inlined: bool,
+    pub shows_total: bool,
     /// Every wait ends in the scheduler, so its caller says more.
     pub hides_scheduler: bool,
-    pub limit: usize,
+    pub least_percent: f64,
+    pub room: Room,
 }
 
 impl Table {
-    pub fn write(&self, out: &mut impl Write, view: &View<'_>) -> io::Result<()> {
-        let mut rows = view.group_by(|thread| self.who(thread), |frame| self.place(frame));
+    pub fn write(&self, out: &mut dyn Write, view: &View<'_>) -> io::Result<()> {
+        let mut rows = view.group_stacks_by(|stack| self.who(stack), |frame| self.place(frame));
+        let whole = view.weight();
+        rows.retain(|(_, _, cost)| {
+            let weight = if self.shows_total {
+                cost.total
+            } else {
+                cost.own
+            };
+            (self.shows_total || cost.samples > 0)
+                && weight as f64 * 100.0 >= whole as f64 * self.least_percent
+        });
         let labels = |who: &Who<'_>, place: &Place<'_>| {
-            self.sort
-                .columns
-                .iter()
-                .map(|&key| label(key, who, place))
-                .collect::<Vec<_>>()
+            let labels = self.sort.columns.iter().map(|&key| label(key, who, place));
+            let mark = who.is_still_waiting.then(|| "still waiting".to_owned());
+            labels.chain(mark).collect::<Vec<_>>()
         };
         match self.sort.order {
             Key::Total => rows.sort_by_key(|(_, _, cost)| Reverse(cost.total)),
@@ -52,35 +72,50 @@ impl Table {
         } else {
             "Self count"
         };
-        let mut columns = ["Self", "Total", amount, "Samples"]
-            .map(|title| (title, Align::Right))
-            .to_vec();
+        let has_latency = rows
+            .iter()
+            .any(|(_, _, cost)| cost.mean_latency().is_some());
+        let figures: [(_, _, Figure<'_>); 5] = [
+            (true, "Self", &|cost| grid::percent(cost.own, whole)),
+            (self.shows_total, "Total", &|cost| {
+                grid::percent(cost.total, whole)
+            }),
+            (true, amount, &|cost| view.unit().format(cost.own)),
+            (true, "Samples", &|cost| cost.samples.to_string()),
+            (has_latency, "Mean latency", &|cost| {
+                (cost.mean_latency()).map_or_else(|| "-".to_owned(), |mean| format!("{mean:.1}"))
+            }),
+        ];
+        let figures = || figures.iter().filter(|(is_shown, ..)| *is_shown);
+        let mut columns: Vec<_> = figures()
+            .map(|&(_, title, _)| (title, Align::Right))
+            .collect();
         columns.extend(self.sort.columns.iter().map(|&key| heading(key)));
-
-        let whole = view.weight();
+        if rows.iter().any(|(who, ..)| who.is_still_waiting) {
+            columns.push(("At the end", Align::Left));
+        }
         let rows = rows.iter().map(|(who, place, cost)| {
-            let shares = [
-                grid::percent(cost.own, whole),
-                grid::percent(cost.total, whole),
-            ];
-            let amounts = [
-                grid::weight(cost.own, view.unit()),
-                cost.samples.to_string(),
-            ];
-            shares
-                .into_iter()
-                .chain(amounts)
-                .chain(labels(who, place))
-                .collect()
+            let figures = figures().map(|(_, _, figure)| figure(cost));
+            let mut row: Vec<_> = figures.chain(labels(who, place)).collect();
+            row.resize(columns.len(), String::new());
+            row
         });
-        grid::write(out, &columns, rows, self.limit)
+        grid::write(out, &columns, rows, self.room)
     }
 
-    fn who<'a>(&self, thread: &'a Thread) -> Who<'a> {
+    fn who<'a>(&self, stack: Stack<'a>) -> Who<'a> {
+        let (thread, event) = (stack.thread(), stack.event());
         Who {
             comm: self.part(Key::Comm, thread.name()),
             pid: self.part(Key::Pid, thread.pid()),
             tid: self.part(Key::Tid, thread.tid()),
+            cpu: stack.cpu(),
+            pmu: self.part(Key::Pmu, event.and_then(|event| event.pmu())),
+            address: stack.data_address(),
+            mapping: stack.data_mapping(),
+            level: stack.memory_level(),
+            latency: self.part(Key::Latency, stack.latency().and_then(u64::checked_ilog2)),
+            is_still_waiting: stack.is_still_waiting(),
         }
     }
 
@@ -118,7 +153,13 @@ fn heading(key: Key) -> (&'static str, Align) {
         Key::Comm => ("Thread", Align::Left),
         Key::Pid => ("PID", Align::Right),
         Key::Tid => ("TID", Align::Right),
-        _ => ("Function", Align::Left),
+        Key::Cpu => ("CPU", Align::Right),
+        Key::Pmu => ("PMU", Align::Left),
+        Key::Address => ("Data address", Align::Right),
+        Key::Mapping => ("Data mapping", Align::Left),
+        Key::Level => ("Memory level", Align::Left),
+        Key::Latency => ("Latency", Align::Right),
+        _ => ("Function", Align::Name),
     }
 }
 
@@ -132,6 +173,19 @@ fn label(key: Key, who: &Who<'_>, place: &Place<'_>) -> String {
         Key::Comm => who.comm.to_owned(),
         Key::Pid => who.pid.cast_signed().to_string(),
         Key::Tid => who.tid.cast_signed().to_string(),
+        Key::Cpu => or_unknown(who.cpu),
+        Key::Pmu => or_unknown(who.pmu),
+        Key::Address => or_unknown(who.address.map(|address| format!("{address:#x}"))),
+        Key::Mapping => or_unknown(who.mapping),
+        Key::Level => or_unknown(who.level),
+        Key::Latency => or_unknown(
+            who.latency
+                .map(|bit| format!("{}-{}", 1_u64 << bit, u64::MAX >> (63 - bit))),
+        ),
         _ => place.function.to_owned(),
     }
+}
+
+fn or_unknown(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "[unknown]".to_owned(), |value| value.to_string())
 }

@@ -1,23 +1,27 @@
 //! `perfev script`: every sample, in the layout of `perf script`.
 
+mod fields;
 mod printer;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
+use perfev_data::record::SampleFlag;
 use perfev_profile::{Symbolizer, Tracker};
 
+use self::fields::{Choice, Field};
 use self::printer::Printer;
 use crate::exit;
 use crate::report::filter::Filter;
 use crate::report::output::Output;
-use crate::report::source::{News, Source};
+use crate::report::source::Source;
 use crate::terminal::warning;
 
 const EXAMPLES: &str = "\
 Examples:
   perfev script | less
-  perfev script -e page-faults -t 1234
+  perfev script -e page-faults -t 1234 --time +2,+2.5
+  perfev script -F comm,pid,time,ip,sym --ns
   perfev script | inferno-collapse-perf";
 
 #[derive(Debug, clap::Args)]
@@ -27,52 +31,71 @@ pub struct Args {
     source: Source,
     #[command(flatten)]
     output: Output,
+    /// What to print, of comm, pid, tid, cpu, time, period, event, trace, addr, weight, ip, sym,
+    /// symoff and dso; +FIELD and -FIELD change the default
+    #[arg(short = 'F', long, value_name = "FIELDS", allow_hyphen_values = true)]
+    fields: Vec<Choice>,
+    /// Print times to the nanosecond
+    #[arg(long)]
+    ns: bool,
+    /// Print only the sampled function, and not its callers
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+    /// Print a tracepoint's fields as name=value, and not by its format
+    #[arg(long)]
+    raw_trace: bool,
     #[command(flatten)]
     filter: Filter,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    args.output.check(&args.source.input).map_err(exit::usage)?;
+    let symbols = &args.source.symbols;
+    args.output.check(args.source.path()).map_err(exit::usage)?;
     let mut input = args.source.open()?;
-    let events = args.filter.events(input.metadata())?;
-    let options = args.source.options(input.metadata());
+    for (field, flag, name) in [
+        (Field::Cpu, SampleFlag::CPU, "-F cpu"),
+        (Field::Addr, SampleFlag::ADDR, "-F addr"),
+        (
+            Field::Weight,
+            SampleFlag::WEIGHT | SampleFlag::WEIGHT_STRUCT,
+            "-F weight",
+        ),
+    ] {
+        if args.fields.iter().any(|choice| choice.added.has(field)) {
+            input.require(flag, name)?;
+        }
+    }
+    let options =
+        (symbols.options(&input)).callers(!args.hide_call_graph || args.filter.narrows_callers());
     let has_stacks = input.metadata().events().iter().any(printer::has_stacks);
-    let symbolizer = Symbolizer::new(
-        options
-            .clone()
-            .debug_info(has_stacks && args.source.shows_inlined(true)),
+    let shows_inlined = has_stacks && symbols.shows_inlined(true);
+    let mut printer = Printer::new(
+        Symbolizer::new(options.clone().debug_info(shows_inlined)),
+        args,
     );
-    let mut printer = Printer::new(symbolizer, &args.filter, events);
     let mut tracker = Tracker::new(options);
+    tracker.select(args.filter.selection(&input)?);
 
     args.output.write(|out| {
-        input.read(
-            &mut tracker,
-            // Progress would be drawn over the samples.
-            !args.output.is_terminal(),
-            |tracker, news| match news {
-                News::Event(event) => drop(tracker.add_event(event)),
-                News::BuildId(build_id) => tracker.add_build_id(build_id.path(), build_id.id()),
-            },
-            |tracker, entry| {
-                tracker.push(entry.event_index().unwrap_or(0), &entry.record());
-                Ok(printer.print(out, tracker, entry.metadata(), Some(entry))?)
-            },
-        )?;
+        if args.source.header {
+            input.write_header(out)?;
+        }
+        // Progress would be drawn over the samples.
+        input.stream(!args.output.is_terminal(), |entry| {
+            tracker.push_entry(entry);
+            Ok(printer.print(out, &mut tracker, entry.metadata(), Some(entry))?)
+        })?;
         tracker.flush();
-        Ok(printer.print(out, &tracker, input.metadata(), None)?)
+        Ok(printer.print(out, &mut tracker, input.metadata(), None)?)
     })?;
 
-    args.source.print_warnings(printer.warnings());
+    symbols.print_warnings(printer.warnings());
     if !tracker.loss().is_none() {
         warning(tracker.loss());
     }
-    let is_filtered = args.filter.event.is_some() || args.filter.narrows_threads();
-    input.finish(match (printer.has_printed(), is_filtered) {
+    input.finish(match (printer.has_printed(), args.filter.is_given()) {
         (true, _) => Ok(()),
-        (false, true) => Err(anyhow!(
-            "the recording has no samples that pass the filters"
-        )),
+        (false, true) => Err(anyhow!(args.filter.nothing_passes(tracker.times()))),
         (false, false) => Err(anyhow!(
             "the recording has no samples; `perfev dump` shows its other records"
         )),

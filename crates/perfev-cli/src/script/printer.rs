@@ -1,13 +1,16 @@
-//! `perf script`'s default layout. Threads, events and locations are each formatted once.
+//! `perf script`'s layout. Threads, events and locations are each formatted once.
 
 use std::io::{self, Write};
 
 use perfev_data::record::{Record, Sample, SampleFlag};
 use perfev_data::{Entry, Event, Metadata};
-use perfev_profile::{Frame, Location, ModuleKind, Symbolizer, TrackedSample, Tracker, Warning};
+use perfev_profile::{
+    Frame, Location, ModuleKind, Symbolizer, Thread, TracepointPrinter, TrackedSample, Tracker,
+    Warning,
+};
 
-use crate::events::TYPE_TRACEPOINT;
-use crate::report::filter::Filter;
+use super::Args;
+use super::fields::{Field, Fields};
 use crate::terminal::escape;
 
 /// One very long name must not lengthen every other event's.
@@ -24,37 +27,40 @@ struct EventText {
     /// The name, aligned with the other events'.
     label: String,
     is_wanted: bool,
-    is_tracepoint: bool,
-    has_stacks: bool,
+    /// An index into [`Printer::styles`].
+    style: usize,
+    tracepoint: Option<TracepointPrinter>,
 }
 
-/// A thread's name and id, for samples without a stack and with one. `None` if it is filtered out.
-type ThreadText = Option<[String; 2]>;
+/// How some events are printed, and the text made for them so far.
+struct Style {
+    fields: Fields,
+    has_stacks: bool,
+    /// By thread: its name and ids, or `None` if it is filtered out.
+    threads: Vec<Option<Option<String>>>,
+    /// By location: its lines in a stack, or what follows the address of a sample without one.
+    locations: Vec<Option<Box<str>>>,
+}
 
 pub struct Printer<'a> {
     symbolizer: Symbolizer,
-    filter: &'a Filter,
-    wanted: Vec<bool>,
+    args: &'a Args,
     events: Vec<EventText>,
-    threads: Vec<Option<ThreadText>>,
-    /// By location: its lines in a stack.
-    in_stack: Vec<Option<Box<str>>>,
-    /// By location: what follows the address of a sample without a stack.
-    alone: Vec<Option<Box<str>>>,
+    styles: Vec<Style>,
+    /// By location: whether the filters keep a sample in it, and one under it.
+    kept: Vec<Option<(bool, bool)>>,
     has_printed: bool,
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(symbolizer: Symbolizer, filter: &'a Filter, wanted: Vec<bool>) -> Self {
-        let (events, threads, in_stack, alone) = Default::default();
+    pub fn new(symbolizer: Symbolizer, args: &'a Args) -> Self {
+        let (events, styles, kept) = Default::default();
         Self {
             symbolizer,
-            filter,
-            wanted,
+            args,
             events,
-            threads,
-            in_stack,
-            alone,
+            styles,
+            kept,
             has_printed: false,
         }
     }
@@ -71,44 +77,43 @@ impl<'a> Printer<'a> {
     pub fn print(
         &mut self,
         out: &mut impl Write,
-        tracker: &Tracker,
+        tracker: &mut Tracker,
         metadata: &Metadata,
         entry: Option<&Entry<'_>>,
     ) -> io::Result<()> {
         if self.events.len() != metadata.events().len() {
             self.describe_events(metadata);
         }
-        for sample in tracker.samples() {
-            if !self.print_heading(out, tracker, sample)? {
-                continue;
-            }
-            self.has_printed = true;
-            let event = &self.events[sample.event];
-            if event.is_tracepoint
-                && let Some(entry) = entry.filter(|entry| entry.event_index() == Some(sample.event))
-            {
-                print_fields(out, entry)?;
-            }
-            if event.has_stacks {
+        for index in 0..tracker.samples().len() {
+            let sample = tracker.samples()[index];
+            if self.keeps_code(tracker, &sample) && self.print_heading(out, tracker, &sample)? {
+                self.has_printed = true;
+                self.print_data(out, tracker, &sample, entry)?;
+                self.print_code(out, tracker, &sample, entry)?;
                 out.write_all(b"\n")?;
-                for location in tracker.stack(sample.stack) {
-                    let text = cached(&mut self.in_stack, location.index(), || {
-                        stack_lines(&mut self.symbolizer, location)
-                    });
-                    out.write_all(text.as_bytes())?;
-                }
-            } else if !event.is_tracepoint
-                && let Some(ip) = entry.and_then(sample_of).and_then(|sample| sample.ip())
-                && let Some(location) = tracker.stack(sample.stack).next()
-            {
-                let text = cached(&mut self.alone, location.index(), || {
-                    outer_symbol(&mut self.symbolizer, location)
-                });
-                write!(out, " {ip:16x} {text}")?;
             }
-            out.write_all(b"\n")?;
         }
         Ok(())
+    }
+
+    fn keeps_code(&mut self, tracker: &Tracker, sample: &TrackedSample) -> bool {
+        let filter = &self.args.filter;
+        if !filter.narrows_innermost() && !filter.narrows_callers() {
+            return true;
+        }
+        let mut kept = tracker.stack(sample.stack).map(|location| {
+            *cached(&mut self.kept, location.index(), || {
+                let frames = self.symbolizer.frames(location);
+                let is_inside = frames.iter().any(|frame| filter.keeps_innermost(frame));
+                (
+                    is_inside,
+                    frames.iter().any(|frame| filter.keeps_what_is_under(frame)),
+                )
+            })
+        });
+        kept.next().is_some_and(|(is_inside, is_under)| {
+            is_inside && (is_under || kept.any(|(_, is_under)| is_under))
+        })
     }
 
     /// Prints up to the event's name, unless a filter leaves the sample out.
@@ -119,64 +124,166 @@ impl<'a> Printer<'a> {
         sample: &TrackedSample,
     ) -> io::Result<bool> {
         let event = &self.events[sample.event];
-        let thread = cached(&mut self.threads, sample.thread.index(), || {
+        let Style {
+            fields,
+            has_stacks,
+            threads,
+            ..
+        } = &mut self.styles[event.style];
+        let thread = cached(threads, sample.thread.index(), || {
             let thread = tracker.thread(sample.thread);
-            let (name, tid) = (
-                escape(thread.name()).to_string(),
-                thread.tid().cast_signed(),
-            );
-            self.filter
-                .keeps_thread(thread)
-                .then(|| [format!("{name:>16} {tid:5} "), format!("{name} {tid:5} ")])
+            (self.args.filter.keeps_thread(thread))
+                .then(|| thread_text(thread, *fields, *has_stacks))
         });
         let Some(thread) = thread.as_ref().filter(|_| event.is_wanted) else {
             return Ok(false);
         };
-        out.write_all(thread[usize::from(event.has_stacks)].as_bytes())?;
-        if let Some(cpu) = sample.cpu {
+        out.write_all(thread.as_bytes())?;
+        if let Some(cpu) = sample.cpu.filter(|_| fields.has(Field::Cpu)) {
             out.write_all(b"[")?;
             write_number(out, cpu.into(), (3, b'0'), b"] ")?;
         }
-        if let Some(time) = sample.time {
+        if let Some(time) = sample.time.filter(|_| fields.has(Field::Time)) {
             write_number(out, time / 1_000_000_000, (5, b' '), b".")?;
-            write_number(out, time % 1_000_000_000 / 1000, (6, b'0'), b": ")?;
+            match self.args.ns {
+                true => write_number(out, time % 1_000_000_000, (9, b'0'), b": ")?,
+                false => write_number(out, time % 1_000_000_000 / 1000, (6, b'0'), b": ")?,
+            }
         }
-        if !event.is_tracepoint {
+        if fields.has(Field::Period) {
             write_number(out, sample.period, (10, b' '), b" ")?;
         }
-        out.write_all(event.label.as_bytes())?;
+        if fields.has(Field::Event) {
+            out.write_all(event.label.as_bytes())?;
+        }
         Ok(true)
     }
 
-    fn describe_events(&mut self, metadata: &Metadata) {
-        let names: Vec<_> = metadata
-            .events()
+    /// A tracepoint's fields, the data address and the weight.
+    fn print_data(
+        &mut self,
+        out: &mut impl Write,
+        tracker: &mut Tracker,
+        sample: &TrackedSample,
+        entry: Option<&Entry<'_>>,
+    ) -> io::Result<()> {
+        let event = &self.events[sample.event];
+        let fields = self.styles[event.style].fields;
+        let is_wanted = [Field::Trace, Field::Addr, Field::Weight]
             .iter()
-            .map(|event| escape(event.name()).to_string())
-            .collect();
-        let width = names
-            .iter()
-            .map(|name| name.chars().count())
-            .max()
-            .unwrap_or(0)
-            .min(MAX_PADDED_WIDTH);
-        let events =
-            metadata
-                .events()
-                .iter()
-                .zip(names)
-                .enumerate()
-                .map(|(index, (event, name))| EventText {
-                    label: format!("{name:>width$}: "),
-                    is_wanted: self
-                        .wanted
-                        .get(index)
-                        .copied()
-                        .unwrap_or(self.filter.event.is_none()),
-                    is_tracepoint: event.attr().event_type() == TYPE_TRACEPOINT,
-                    has_stacks: has_stacks(event),
+            .any(|&field| fields.has(field));
+        let entry = entry.filter(|entry| is_wanted && entry.event_index() == Some(sample.event));
+        let Some((entry, record)) = entry.and_then(|entry| Some((entry, sample_of(entry)?))) else {
+            return Ok(());
+        };
+        if let Some(data) = record.raw_data().filter(|_| fields.has(Field::Trace)) {
+            let format = entry.tracepoint_format();
+            let payload = format.map(|format| format.decode(data, entry.metadata().endian()));
+            match (payload, &event.tracepoint) {
+                (Some(Ok(payload)), Some(printer)) => {
+                    let name = |address| {
+                        self.symbolizer
+                            .frames(tracker.locate_in_kernel(address))
+                            .pop()
+                    };
+                    out.write_all(printer.print(&payload, name).as_bytes())?;
+                }
+                (Some(Ok(payload)), None) => write!(out, "{payload}")?,
+                (Some(Err(_)), _) => {
+                    write!(out, "[{} bytes that do not fit the format]", data.len())?
+                }
+                (None, _) => write!(out, "[{} bytes of unknown format]", data.len())?,
+            }
+        }
+        if let Some(address) = record.addr().filter(|_| fields.has(Field::Addr)) {
+            write!(out, "{address:16x}")?;
+        }
+        if let Some(weight) = record.weight().filter(|_| fields.has(Field::Weight)) {
+            write!(out, "{:16}", weight.value())?;
+        }
+        Ok(())
+    }
+
+    fn print_code(
+        &mut self,
+        out: &mut impl Write,
+        tracker: &Tracker,
+        sample: &TrackedSample,
+        entry: Option<&Entry<'_>>,
+    ) -> io::Result<()> {
+        let style = &mut self.styles[self.events[sample.event].style];
+        let fields = style.fields;
+        if !fields.has(Field::Ip) {
+            return Ok(());
+        }
+        if style.has_stacks {
+            out.write_all(b"\n")?;
+            for location in tracker.stack(sample.stack) {
+                let text = cached(&mut style.locations, location.index(), || {
+                    stack_lines(&mut self.symbolizer, location, fields)
                 });
+                out.write_all(text.as_bytes())?;
+            }
+        } else if let Some(ip) = entry.and_then(sample_of).and_then(|sample| sample.ip())
+            && let Some(location) = tracker.stack(sample.stack).next()
+        {
+            let text = cached(&mut style.locations, location.index(), || {
+                let outer = self.symbolizer.frames(location).pop();
+                outer
+                    .map(|frame| symbol(&frame, fields))
+                    .unwrap_or_default()
+                    .into()
+            });
+            write!(out, " {ip:16x}{text}")?;
+        }
+        Ok(())
+    }
+
+    fn describe_events(&mut self, metadata: &Metadata) {
+        let names: Vec<_> = metadata.events().iter().map(Event::name).collect();
+        let wanted = self.args.filter.events(&names).unwrap_or_default();
+        let widths = names.iter().map(|name| escape(name).chars().count());
+        let width = widths.max().unwrap_or(0).min(MAX_PADDED_WIDTH);
+        let events = metadata.events().iter().enumerate().map(|(index, event)| {
+            let has_stacks = has_stacks(event) && !self.args.hide_call_graph;
+            let fields = Fields::of(event, has_stacks, &self.args.fields);
+            let is_same = |style: &Style| (style.fields, style.has_stacks) == (fields, has_stacks);
+            let style = self.styles.iter().position(is_same).unwrap_or_else(|| {
+                let (threads, locations) = Default::default();
+                self.styles.push(Style {
+                    fields,
+                    has_stacks,
+                    threads,
+                    locations,
+                });
+                self.styles.len() - 1
+            });
+            let format = metadata
+                .tracepoint_format(event)
+                .filter(|_| !self.args.raw_trace);
+            EventText {
+                label: format!("{:>width$}: ", escape(event.name())),
+                is_wanted: wanted.get(index) == Some(&true),
+                style,
+                tracepoint: format.map(TracepointPrinter::new),
+            }
+        });
         self.events = events.collect();
+    }
+}
+
+fn thread_text(thread: &Thread, fields: Fields, has_stacks: bool) -> String {
+    let (pid, tid) = (thread.pid().cast_signed(), thread.tid().cast_signed());
+    let name = match fields.has(Field::Comm) {
+        true if has_stacks && fields.has(Field::Ip) => format!("{} ", escape(thread.name())),
+        true => format!("{:>16} ", escape(thread.name())),
+        false => String::new(),
+    };
+    match (fields.has(Field::Pid), fields.has(Field::Tid)) {
+        (true, true) => format!("{name}{pid:5}/{tid:<5} "),
+        (true, false) => format!("{name}{pid:5} "),
+        (false, true) => format!("{name}{tid:5} "),
+        (false, false) => name,
     }
 }
 
@@ -214,53 +321,30 @@ fn sample_of<'a>(entry: &Entry<'a>) -> Option<Sample<'a>> {
     }
 }
 
-fn print_fields(out: &mut impl Write, entry: &Entry<'_>) -> io::Result<()> {
-    let Some(data) = sample_of(entry).and_then(|sample| sample.raw_data()) else {
-        return Ok(());
-    };
-    match entry
-        .tracepoint_format()
-        .map(|format| format.decode(data, entry.metadata().endian()))
-    {
-        Some(Ok(fields)) => write!(out, "{fields}"),
-        Some(Err(_)) => write!(out, "[{} bytes that do not fit the format]", data.len()),
-        None => write!(out, "[{} bytes of unknown format]", data.len()),
-    }
-}
-
 #[cold]
-fn stack_lines(symbolizer: &mut Symbolizer, location: Location<'_>) -> Box<str> {
+fn stack_lines(symbolizer: &mut Symbolizer, location: Location<'_>, fields: Fields) -> Box<str> {
     let frames = symbolizer.frames(location);
-    frames
+    let lines = frames
         .iter()
-        .map(|frame| format!("\t{:16x} {}\n", frame.offset(), symbol(frame)))
-        .collect::<String>()
-        .into()
+        .map(|frame| format!("\t{:16x}{}\n", frame.offset(), symbol(frame, fields)));
+    lines.collect::<String>().into()
 }
 
-#[cold]
-fn outer_symbol(symbolizer: &mut Symbolizer, location: Location<'_>) -> Box<str> {
-    symbolizer
-        .frames(location)
-        .last()
-        .map(symbol)
-        .unwrap_or_default()
-        .into()
-}
-
-/// `name+0xOFFSET (module)`.
-fn symbol(frame: &Frame) -> String {
-    let module = match frame.module().kind() {
-        ModuleKind::Marker => return format!("{} ([unknown])", frame.function()),
-        _ if frame.is_inlined() => "inlined",
-        _ => frame.module().path(),
+/// ` name+0xOFFSET (module)`, or the parts of it that are wanted.
+fn symbol(frame: &Frame, fields: Fields) -> String {
+    let is_marker = frame.module().kind() == ModuleKind::Marker;
+    let name = match frame.function_offset() {
+        _ if !fields.has(Field::Sym) => String::new(),
+        Some(offset) if fields.has(Field::Symoff) => {
+            format!(" {}+{offset:#x}", escape(frame.function()))
+        }
+        None if !is_marker => " [unknown]".to_owned(),
+        _ => format!(" {}", escape(frame.function())),
     };
-    match frame.function_offset() {
-        Some(offset) => format!(
-            "{}+{offset:#x} ({})",
-            escape(frame.function()),
-            escape(module)
-        ),
-        None => format!("[unknown] ({})", escape(module)),
+    match () {
+        () if frame.is_inlined() => name + " (inlined)",
+        () if !fields.has(Field::Dso) => name,
+        () if is_marker => name + " ([unknown])",
+        () => format!("{name} ({})", escape(frame.module().path())),
     }
 }

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use super::limit::Limit;
 use crate::intern::{Interner, SliceInterner};
+use crate::limit::Limit;
 use crate::text::Printable;
 use crate::view::View;
 

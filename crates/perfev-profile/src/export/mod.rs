@@ -2,7 +2,7 @@
 
 #[cfg(feature = "firefox")]
 mod firefox;
+mod flame;
 mod folded;
-mod limit;
 #[cfg(feature = "pprof")]
 mod pprof;

@@ -114,7 +114,7 @@ impl<W: Write> Write for Whole<W> {
 }
 
 struct Writer<W: Write> {
-    out: BufWriter<GzEncoder<Whole<W>>>,
+    out: BufWriter<W>,
     buffer: Vec<u8>,
     strings: Interner<String>,
 }
@@ -147,7 +147,7 @@ impl<W: Write> Writer<W> {
         int64::encode(field::COMMENT, &comment, &mut self.buffer);
         string::encode_repeated(field::STRING_TABLE, self.strings.values(), &mut self.buffer);
         self.out.write_all(&self.buffer)?;
-        self.out.into_inner()?.finish()?.flush()
+        self.out.flush()
     }
 }
 
@@ -163,10 +163,21 @@ impl View<'_> {
     /// Those of `out`; and `FileTooLarge`, before anything is written, beyond 67,108,864 frames in
     /// all distinct stacks.
     pub fn write_pprof(&self, out: impl Write) -> io::Result<()> {
+        // The encoder would write its header even after a refusal.
         self.check_frames()?;
-        let out = BufWriter::new(GzEncoder::new(Whole(out), Compression::default()));
+        let mut packer = GzEncoder::new(Whole(out), Compression::default());
+        self.write_pprof_uncompressed(&mut packer)?;
+        packer.finish()?.flush()
+    }
+
+    /// As [`Self::write_pprof`], without gzip (feature `pprof`).
+    ///
+    /// # Errors
+    /// As [`Self::write_pprof`].
+    pub fn write_pprof_uncompressed(&self, out: impl Write) -> io::Result<()> {
+        self.check_frames()?;
         let mut writer = Writer {
-            out,
+            out: BufWriter::new(out),
             buffer: Vec::new(),
             strings: Interner::default(),
         };

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use perfev_record::{CallchainDeferred, Record, Sample};
+use perfev_record::{CallchainDeferred, Context, Record, Sample};
 
 use self::counters::Counters;
 use self::deferred::{Deferred, Waiting};
@@ -312,6 +312,13 @@ impl Tracker {
             .get(id.0)
             .iter()
             .map(|&index| self.location(index))
+    }
+
+    /// The location of a kernel address, such as one in a tracepoint's fields.
+    pub fn locate_in_kernel(&mut self, address: u64) -> Location<'_> {
+        let place = self.places.find(u32::MAX, Context::KERNEL, address, false);
+        let index = self.stacks.locations.intern(place);
+        self.location(index)
     }
 
     /// What the kernel has said that it dropped.

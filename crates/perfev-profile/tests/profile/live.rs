@@ -9,12 +9,8 @@ use perfev_profile::{Options, Profiler, State, UNWIND_REGISTERS, Unit};
 use perfev_testkit::{Isolated, Need, lab_guest, require, spin};
 
 /// An emulator's clock jumps with its host's load, unless it counts instructions.
-fn require_steady_time() {
-    // Unwinding differs by architecture.
-    perfev_testkit::also_run_with(Need::Guest("aarch64"));
-    if lab_guest().is_some() {
-        require!(Need::ExactInstructions);
-    }
+fn steady_time() -> Need {
+    lab_guest().map_or(Need::PerfEvents, |_| Need::ExactInstructions)
 }
 
 fn attached(options: Options) -> Profiler {
@@ -45,7 +41,7 @@ fn light() {
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 fn unwinding_gives_whole_stacks_with_three_quarters_and_one_quarter() {
     require!(Need::PerfEvents);
-    require_steady_time();
+    require!(steady_time());
     let mut sampler = Builder::new(Software::CPU_CLOCK)
         .sample_period(500_000)
         .sample(SampleFlag::IP | SampleFlag::TID)
@@ -96,7 +92,7 @@ fn voluntary_switches() -> usize {
 
 #[test]
 fn twenty_waits_are_blocked_spans_of_at_least_their_length_without_privilege() {
-    require_steady_time();
+    require!(steady_time());
     Isolated::new().ordinary_user().run(|| {
         require!(Need::PerfEvents);
         const NAP: Duration = Duration::from_millis(10);

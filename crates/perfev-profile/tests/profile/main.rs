@@ -17,6 +17,7 @@ mod symbols;
 mod take;
 mod tasks;
 mod timeline;
+mod tracepoints;
 
 #[test]
 fn results_and_the_profiler_can_move_between_threads() {

@@ -2,17 +2,16 @@
 
 use std::time::{Duration, SystemTime};
 
-use perfev_profile::{Labels, Options, Symbolizer};
+use perfev_profile::{Labels, Options};
 
 use crate::support::{PID, folded, function as f, with_functions};
 
 #[test]
 fn each_profile_has_its_own_samples_loss_and_time_and_the_earlier_names() {
     let (mut recording, root) = with_functions(Options::new(), &["first", "second"]);
-    let mut symbolizer = Symbolizer::new(Options::new().root(root.path()));
     recording.profiler.advance_to(1000);
     recording.at(1500).sample(5, &[f(0)]).put(|to| to.lost(3));
-    let first = recording.profiler.take(&mut symbolizer);
+    let first = recording.profiler.take();
 
     // Nothing is read again.
     drop(root);
@@ -21,7 +20,7 @@ fn each_profile_has_its_own_samples_loss_and_time_and_the_earlier_names() {
     recording.profiler.advance_to(3500);
     let end = SystemTime::UNIX_EPOCH + Duration::from_secs(1);
     recording.profiler.set_end_time(end);
-    let second = recording.profiler.take(&mut symbolizer);
+    let second = recording.profiler.take();
 
     assert_eq!(folded(&first.view(0)), ["app;first 5"]);
     assert_eq!(folded(&second.view(0)), ["app;first;second 7"]);
@@ -29,24 +28,20 @@ fn each_profile_has_its_own_samples_loss_and_time_and_the_earlier_names() {
     assert_eq!(profiles.map(|each| each.loss().records), [3, 1]);
     assert_eq!(profiles.map(|each| each.duration().as_nanos()), [500, 2000]);
     assert_eq!(second.start_time(), Some(end - second.duration()));
-    assert_eq!(
-        recording.profiler.take(&mut symbolizer).view(0).samples(),
-        0
-    );
+    assert_eq!(recording.profiler.take().view(0).samples(), 0);
 }
 
 #[test]
 fn a_wait_is_divided_between_profiles_and_keeps_its_stack() {
-    let (mut recording, root) = with_functions(Options::new(), &["other", "sleeps"]);
-    let mut symbolizer = Symbolizer::new(Options::new().root(root.path()));
+    let (mut recording, _root) = with_functions(Options::new(), &["other", "sleeps"]);
     recording.task(PID, 101).at(5).sample(1, &[f(0)]);
     let switches = recording.profiler.add_event("context-switches");
     recording.event(switches).task(PID, PID).at(10);
     recording.sample(1, &[f(1)]).put(|to| to.switch_out(false));
     recording.profiler.advance_to(40);
-    let first = recording.profiler.take(&mut symbolizer);
+    let first = recording.profiler.take();
     recording.at(100).put(|to| to.switch_in());
-    let second = recording.profiler.take(&mut symbolizer);
+    let second = recording.profiler.take();
 
     let [first, second] = [&first, &second].map(|profile| profile.off_cpu().unwrap());
     assert_eq!(folded(&first), ["app;sleeps 30"]);

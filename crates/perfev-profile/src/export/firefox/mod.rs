@@ -11,8 +11,8 @@ use hashbrown::HashSet;
 use serde_json::{Value, json};
 
 use self::thread::{CATEGORIES, Shared, Track};
-use super::limit::Limit;
 use crate::event::Unit;
+use crate::limit::Limit;
 use crate::module::Module;
 use crate::tally::{MAX_POINTS, Point};
 use crate::text::{Printable, hex};
@@ -82,7 +82,7 @@ impl View<'_> {
         let mut points = Vec::new();
         let mut limit = Limit::new(MAX_POINTS as u64, "samples");
         let shown: HashSet<_> = self.cells().map(|cell| (cell.event, cell.key)).collect();
-        for tally in &self.tallies {
+        for tally in self.tallies() {
             limit.spend(tally.points.len())?;
             let event = tally.cells.first().and_then(|cell| cell.event);
             let kept = tally.points.iter();

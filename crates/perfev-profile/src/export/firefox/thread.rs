@@ -6,8 +6,8 @@ use hashbrown::HashMap;
 use serde_json::{Value, json};
 
 use super::milliseconds;
-use crate::export::limit::Limit;
 use crate::intern::Interner;
+use crate::limit::Limit;
 use crate::module::{Module, ModuleKind};
 use crate::profile::Profile;
 use crate::symbols::Frame;

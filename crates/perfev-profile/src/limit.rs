@@ -1,4 +1,4 @@
-//! Refusing an export that would be too large to make or to open.
+//! Refusing an export or a tree that would be too large to make or to open.
 
 use std::io;
 
@@ -8,7 +8,7 @@ use crate::view::View;
 const MAX_FRAMES: u64 = 1 << 26;
 
 /// How much of something an export may still use.
-pub(super) struct Limit {
+pub(crate) struct Limit {
     left: u64,
     limit: u64,
     what: &'static str,
@@ -33,14 +33,14 @@ impl Limit {
     fn refusal(&self) -> io::Error {
         let Self { limit, what, .. } = self;
         let message = format!(
-            "this format is limited to {limit} {what}; choose fewer samples, by time, thread or event"
+            "this output is limited to {limit} {what}; choose fewer samples, by time, thread or event"
         );
         io::Error::new(io::ErrorKind::FileTooLarge, message)
     }
 }
 
 impl View<'_> {
-    pub(super) fn check_frames(&self) -> io::Result<()> {
+    pub(crate) fn check_frames(&self) -> io::Result<()> {
         let mut frames = Limit::new(MAX_FRAMES, "frames in all distinct stacks");
         self.cells()
             .try_for_each(|cell| frames.spend(self.profile.frame_indices(cell.key.stack).count()))
