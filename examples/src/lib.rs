@@ -1,32 +1,32 @@
 //! The programs are in `examples/`. This library only has the manual's code compiled and run.
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/testing.md"))]
 struct Testing;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/sampling.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/sampling.md"))]
 struct Sampling;
 
 #[cfg(all(doctest, feature = "recorder"))]
-#[doc = include_str!("../../docs/recording.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/recording.md"))]
 #[doc = include_str!("../../crates/perfev-recorder/README.md")]
 struct Recording;
 
 #[cfg(all(doctest, feature = "data"))]
-#[doc = include_str!("../../docs/perf-data.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/perf-data.md"))]
 struct PerfData;
 
 #[cfg(all(doctest, feature = "frameworks"))]
-#[doc = include_str!("../../docs/benchmarking.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/benchmarking.md"))]
 struct Benchmarking;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/counting.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/counting.md"))]
 struct Counting;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/migrating.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/migrating.md"))]
 struct Migrating;
 
 #[cfg(doctest)]
@@ -34,19 +34,19 @@ struct Migrating;
 struct Readme;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/events.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/events.md"))]
 struct Events;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/command.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/command.md"))]
 struct Command;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/permissions.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/permissions.md"))]
 struct Permissions;
 
 #[cfg(all(doctest, feature = "profile"))]
-#[doc = include_str!("../../docs/profiling.md")]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/profiling.md"))]
 struct Profiling;
 
 #[cfg(doctest)]
