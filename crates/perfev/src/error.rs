@@ -99,6 +99,12 @@ impl Error {
         self
     }
 
+    /// Adds the errno that [`raw_os_error`](Self::raw_os_error) gives.
+    #[must_use]
+    pub fn with_raw_os_error(self, errno: i32) -> Self {
+        self.with_errno(Some(errno))
+    }
+
     pub(crate) fn with_target(mut self, target: impl fmt::Display) -> Self {
         self.0.target = Some(target.to_string());
         self

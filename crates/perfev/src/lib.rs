@@ -33,6 +33,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `bytes` | owned records that cross threads |
+//! | `mock` | a scripted machine, for testing code that counts |
 //! | `serde` | `Serialize` for records, counts, errors and the doctor's report |
 //! | `symbols` | uprobes by the name of a function |
 //! | `tokio` | a sampler as an asynchronous stream |
@@ -55,6 +56,8 @@ mod event;
 pub mod events;
 pub mod future;
 mod host;
+#[cfg(feature = "mock")]
+pub mod mock;
 mod open;
 pub mod sample;
 #[cfg(feature = "serde")]

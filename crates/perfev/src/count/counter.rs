@@ -2,11 +2,13 @@ use std::sync::Arc;
 use std::time::Instant;
 use std::{fmt, slice};
 
+use perfev_core::Descriptor;
+
 use super::shared::Shared;
 use super::values::Values;
 use super::{Births, Reading, Snapshot, owned, switch_together};
 use crate::event::Event;
-use crate::host::{ExecWatch, Fd, Host};
+use crate::host::{ExecWatch, Host};
 use crate::open::{self, OpenGroup, Opener, Request, TIMES};
 use crate::{Builder, Caveat, Error, ReadFormat, Result, Target};
 
@@ -33,7 +35,7 @@ pub struct Counter {
     pub(super) shared: Arc<Shared>,
     pub(super) member: usize,
     /// With one descriptor and no other handle, that descriptor and its baseline.
-    pub(super) direct: Option<(Fd, Values)>,
+    pub(super) direct: Option<(Arc<Descriptor>, Values)>,
 }
 
 impl Builder {
@@ -62,7 +64,7 @@ impl Builder {
         };
         let starts_enabled = request.starts_enabled;
         let mut counter = Counter {
-            direct: Some((descriptor.clone(), Values::default())),
+            direct: descriptor.plain().map(|plain| (plain, Values::default())),
             shared: Shared::alone(request, descriptor, thread, host),
             member: 0,
         };

@@ -1,13 +1,16 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Index;
+use std::sync::Arc;
+
+use perfev_core::Descriptor;
 
 use super::state::State;
 use super::switching::start_member;
 use super::values::Values;
 use super::{Counter, Reading, Snapshot, owned};
 use crate::event::Software;
-use crate::host::{Fd, Host};
+use crate::host::Host;
 use crate::open::{self, Opener, Request, TIMES};
 use crate::target::Tasks;
 use crate::{Builder, Caveat, Error, ReadFormat, Result, Target};
@@ -44,7 +47,7 @@ pub struct Group {
 
 /// What it takes to use a group of single descriptors without its lock.
 struct Direct {
-    leader: Fd,
+    leader: Arc<Descriptor>,
     words: Vec<u64>,
     baselines: Vec<Values>,
     /// The number of resets when the baselines were copied.

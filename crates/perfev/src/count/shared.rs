@@ -5,6 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use perfev_core::{Descriptor, Reach};
+
 use super::state::State;
 use super::switching::Followed;
 use super::values::Values;
@@ -100,20 +102,20 @@ impl Shared {
     }
 
     /// The leader, if it is all there is to read and switch.
-    pub(super) fn lone_descriptor(&self) -> Option<Fd> {
+    pub(super) fn lone_descriptor(&self) -> Option<Arc<Descriptor>> {
         let is_watched = self.execs.is_some() || self.followed().is_some_and(Followed::is_outside);
-        self.with(|state| state.lone_descriptor().filter(|_| !is_watched).cloned())
+        self.with(|state| state.lone_descriptor().filter(|_| !is_watched)?.plain())
     }
 
     /// Switches the [lone descriptor](Self::lone_descriptor), and tells whether that worked.
     /// Whatever runs after enabling and before disabling is counted, so this path is short.
     #[inline]
-    pub(super) fn switch_alone(&self, leader: &Fd, on: bool) -> bool {
+    pub(super) fn switch_alone(&self, leader: &Descriptor, on: bool) -> bool {
         if on {
             self.note_switch(true);
-            leader.switch(true).is_ok()
+            leader.enable(Reach::Event).is_ok()
         } else {
-            let result = leader.switch(false);
+            let result = leader.disable(Reach::Event);
             self.note_switch(false);
             result.is_ok()
         }

@@ -18,12 +18,17 @@ thread_local!(static INSTALLED: RefCell<Option<Arc<dyn Machine>>> = const { RefC
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Call<'a> {
     /// With the group's earlier events, leader first.
+    #[cfg_attr(
+        not(test),
+        expect(dead_code, reason = "mocks refuse by the event alone")
+    )]
     Open(&'a Attr, Scope<'a>, &'a [Attr]),
     Read,
     Switch,
 }
 
-/// What a running event gains between two calls on its group. Times are in nanoseconds.
+/// What happens between two calls on a running group. The group runs for as long as its least
+/// lucky event, and sees that share of each `count`. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Gain {
     pub(crate) count: u64,
@@ -38,7 +43,6 @@ pub(crate) trait Machine: Send + Sync + RefUnwindSafe {
     /// The errno of a call that fails.
     fn refusal(&self, call: Call<'_>) -> Option<i32>;
 
-    /// A group takes its times from its leader's.
     fn gain(&self, attr: &Attr, cpu: Option<u32>) -> Gain;
 }
 
@@ -97,10 +101,13 @@ impl dyn Machine {
         let mut members = event.members();
         let earlier = Vec::from_iter(members.iter().map(|member| member.attr.clone()));
         event.allow(Call::Open(attr, scope, &earlier))?;
+        // No `exec` happens here, so it is taken as done.
+        let mut attr = attr.clone();
+        attr.set_disabled(attr.disabled() && !attr.enable_on_exec());
         members.push(Member {
             id: event.id,
             event: Arc::downgrade(&event),
-            attr: attr.clone(),
+            attr,
             cpu: scope.cpu,
             total: Gain::default(),
         });
@@ -126,13 +133,21 @@ impl Simulated {
         self.allow(call)?;
         let mut members = self.members();
         if !members[0].attr.disabled() {
-            for member in members.iter_mut().filter(|member| !member.attr.disabled()) {
-                let (total, gain) = (member.total, self.machine.gain(&member.attr, member.cpu));
-                member.total = Gain {
-                    count: total.count.saturating_add(gain.count),
-                    enabled: total.enabled.saturating_add(gain.enabled),
-                    running: total.running.saturating_add(gain.running),
-                };
+            let gain = |member: &Member| match member.attr.disabled() {
+                true => None,
+                false => Some(self.machine.gain(&member.attr, member.cpu)),
+            };
+            let gains = Vec::from_iter(members.iter().map(gain));
+            let least = gains.iter().flatten().min_by_key(|gain| gain.running);
+            let Gain {
+                enabled, running, ..
+            } = least.copied().unwrap_or_default();
+            for (Member { total, .. }, gain) in members.iter_mut().zip(gains) {
+                let whole = u128::from(gain.map_or(0, |gain| gain.count));
+                let seen = (whole * u128::from(running)).checked_div(enabled.into());
+                total.count = total.count.saturating_add(seen.unwrap_or(whole) as u64);
+                total.enabled += enabled;
+                total.running += running;
             }
         }
         let own = members.iter().position(|member| member.id == self.id);

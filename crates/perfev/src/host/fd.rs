@@ -100,7 +100,7 @@ pub(crate) enum Fd {
     Led(Arc<super::led::Led>),
     /// A later member that is that leader, and so cannot stop by itself.
     Moved(Arc<Self>),
-    #[cfg(test)]
+    #[cfg(any(test, feature = "mock"))]
     Simulated(Arc<super::described::Simulated>),
 }
 
@@ -112,7 +112,7 @@ impl Host {
         scope: Scope<'_>,
         leader: Option<&Fd>,
     ) -> Result<Fd, Refusal> {
-        #[cfg(test)]
+        #[cfg(any(test, feature = "mock"))]
         if let Some(machine) = &self.described {
             return Ok(machine.open(attr, scope, leader)?);
         }
@@ -148,6 +148,14 @@ fn leads() -> io::Error {
 }
 
 impl Fd {
+    /// The descriptor, if reading and switching it is all that this does.
+    pub(crate) fn plain(&self) -> Option<Arc<Descriptor>> {
+        match self {
+            Self::Real(descriptor) => Some(Arc::clone(descriptor)),
+            _ => None,
+        }
+    }
+
     /// For every call that a described machine does not answer.
     #[inline]
     pub(crate) fn real(&self) -> io::Result<&Arc<Descriptor>> {
@@ -155,7 +163,7 @@ impl Fd {
             Self::Real(descriptor) => Ok(descriptor),
             Self::Led(led) => led.own.real(),
             Self::Moved(head) => head.real(),
-            #[cfg(test)]
+            #[cfg(any(test, feature = "mock"))]
             Self::Simulated(_) => Err(only_counts()),
         }
     }
@@ -166,7 +174,7 @@ impl Fd {
             Self::Real(descriptor) => descriptor.read(words),
             Self::Led(led) => led.read(words),
             Self::Moved(head) => head.read(words),
-            #[cfg(test)]
+            #[cfg(any(test, feature = "mock"))]
             Self::Simulated(event) => event.read(words),
         }
     }
@@ -179,7 +187,7 @@ impl Fd {
             Self::Led(led) => led.switch(on),
             Self::Moved(_) if on => Ok(()),
             Self::Moved(_) => Err(leads()),
-            #[cfg(test)]
+            #[cfg(any(test, feature = "mock"))]
             Self::Simulated(event) => event.switch(on),
         }
     }
@@ -189,7 +197,7 @@ impl Fd {
             Self::Real(descriptor) => descriptor.id(),
             Self::Led(led) => led.own.id(),
             Self::Moved(head) => head.id(),
-            #[cfg(test)]
+            #[cfg(any(test, feature = "mock"))]
             Self::Simulated(event) => Ok(event.id),
         }
     }

@@ -1,6 +1,6 @@
 //! The only door to the machine: sysfs, procfs and the system call. Tests put another behind it.
 
-#[cfg(test)]
+#[cfg(any(test, feature = "mock"))]
 pub(crate) mod described;
 mod execs;
 mod fd;
@@ -40,7 +40,7 @@ pub(crate) enum Capability {
 /// What opens events keeps its host, and passes it down.
 #[derive(Clone, Debug)]
 pub(crate) struct Host {
-    #[cfg(test)]
+    #[cfg(any(test, feature = "mock"))]
     described: Option<std::sync::Arc<dyn described::Machine>>,
 }
 
@@ -62,14 +62,14 @@ impl Host {
     #[inline]
     pub(crate) fn current() -> Self {
         Self {
-            #[cfg(test)]
+            #[cfg(any(test, feature = "mock"))]
             described: Self::installed(),
         }
     }
 
     #[inline]
     pub(crate) fn is_real(&self) -> bool {
-        #[cfg(test)]
+        #[cfg(any(test, feature = "mock"))]
         if self.described.is_some() {
             return false;
         }
@@ -77,7 +77,7 @@ impl Host {
     }
 
     pub(crate) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
-        #[cfg(test)]
+        #[cfg(any(test, feature = "mock"))]
         if let Some(machine) = &self.described {
             return machine.path(relative.as_ref());
         }

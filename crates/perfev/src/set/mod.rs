@@ -2,6 +2,8 @@
 
 mod count;
 mod counts;
+#[cfg(any(test, feature = "mock"))]
+mod made;
 mod metric;
 mod opening;
 mod table;

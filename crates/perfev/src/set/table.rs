@@ -77,8 +77,6 @@ pub(super) mod tests {
 
     use super::*;
     use crate::Reading;
-    use crate::set::count::{Label, Outcome};
-    use crate::spec::EventList;
 
     pub(in crate::set) fn exact(count: u64) -> Reading {
         Reading::new(count, 1, 1)
@@ -86,11 +84,8 @@ pub(super) mod tests {
 
     /// Two seconds in which the first events had these readings.
     pub(crate) fn counts_of(events: &str, readings: &[Reading]) -> Counts {
-        let events: EventList = events.parse().unwrap();
-        let outcomes = readings.iter().map(|&reading| Outcome::Read(reading, None));
-        let outcomes = outcomes.chain([Outcome::WallClock]);
-        let entries = events.entries().map(Label::of).zip(outcomes).collect();
-        Counts::new(entries, Vec::new(), Duration::from_secs(2), Vec::new())
+        let results = readings.iter().copied().map(Ok);
+        Counts::from_results(&events.parse().unwrap(), results, Duration::from_secs(2))
     }
 
     #[test]

@@ -5,3 +5,5 @@
 mod budget;
 mod future;
 mod meter;
+#[cfg(feature = "mock")]
+mod mock;

@@ -53,7 +53,11 @@ pub(crate) struct Needs {
 #[cold]
 pub(crate) fn refusal(failure: &Failure<'_>, target: &Target, needs: Needs, host: &Host) -> Error {
     let Some(errno) = failure.error.raw_os_error() else {
-        return Error::new(ErrorKind::InvalidInput, failure.error.to_string());
+        let kind = match host.is_real() {
+            true => ErrorKind::InvalidInput,
+            false => ErrorKind::Unsupported,
+        };
+        return Error::new(kind, failure.error.to_string());
     };
     let error = match (failure.error.step(), errno) {
         _ if failure.is_exit() => {
