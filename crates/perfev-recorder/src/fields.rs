@@ -2,15 +2,12 @@
 
 use perfev::events::{Entry, Modes, Software};
 use perfev::record::{Arch, EventType};
-use perfev::{Builder, ReadFormat, SampleBranchFlag, SampleFlag};
+use perfev::{Builder, SampleBranchFlag, SampleFlag};
 
 use crate::builder::OnlyMode;
 use crate::{CallGraph, Error, Rate, RecorderBuilder, Result, host};
 
 const DEFAULT_HERTZ: u64 = 4000;
-
-/// A leaf function on aarch64 may keep its caller only here.
-const LINK_REGISTER: u64 = 1 << 30;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fields<'a> {
@@ -176,11 +173,6 @@ impl Fields<'_> {
         if settings.thread_counts {
             event.inherit_stat(true);
         }
-        // perf refuses counts that do not say whose they are.
-        if reads_counts(event) || settings.thread_counts {
-            let format = ReadFormat::from_bits_retain(event.attr().read_format());
-            event.read_format(format | ReadFormat::ID);
-        }
     }
 
     fn set_call_graph(&self, event: &mut Builder, method: Option<CallGraph>) -> Result<()> {
@@ -193,9 +185,8 @@ impl Fields<'_> {
         match method {
             CallGraph::FramePointers(limit) => {
                 event.sample_max_stack(own_limit.or(limit).unwrap_or(0));
-                if Arch::NATIVE == Some(Arch::Aarch64) {
-                    event.sample_regs_user(event.attr().sample_regs_user() | LINK_REGISTER);
-                }
+                let registers = event.attr().sample_regs_user();
+                event.sample_regs_user(registers | registers_of_leaves(Arch::NATIVE));
             }
             _ if own_limit.is_some() => {
                 return Err(Error::settings(format!(
@@ -246,5 +237,13 @@ fn user_registers() -> Result<u64> {
         _ => Err(Error::settings(
             "unwinding does not know this architecture; use frame pointers",
         )),
+    }
+}
+
+/// A leaf function on aarch64 may have no frame, and keep its caller only in the link register.
+fn registers_of_leaves(arch: Option<Arch>) -> u64 {
+    match arch {
+        Some(Arch::Aarch64) => 1 << 30,
+        _ => 0,
     }
 }

@@ -1,10 +1,8 @@
 //! From settings to open samplers.
 
-use std::slice;
-
 use perfev::events::{Entry, EventList, Software};
 use perfev::sample::SampledEvent;
-use perfev::{Builder, CpuSet, ErrorKind, FlightRecorder, Sampler, SamplerBuilder};
+use perfev::{Builder, Counter, CpuSet, ErrorKind, FlightRecorder, Sampler, SamplerBuilder};
 
 use crate::fields::Fields;
 use crate::{CallGraph, Error, Notice, Rate, RecorderBuilder, Result};
@@ -16,6 +14,10 @@ const SMALLEST_RING_BYTES: usize = 512 << 10;
 const RING_BYTES: usize = 2 << 20;
 const DWARF_RING_BYTES: usize = 4 << 20;
 const RING_BYTES_OVER_ALL_CPUS: usize = 256 << 20;
+
+/// For the rings of the event that follows names and mappings, if that is an extra one.
+const TRACKER_BYTES: usize = 1 << 20;
+const SMALLEST_TRACKER_BYTES: usize = 16 << 10;
 
 /// Waking at this mark, or at a quarter of a small ring, leaves most of the ring as headroom.
 const WAKE_AT_BYTES: usize = 256 << 10;
@@ -30,6 +32,7 @@ pub(crate) struct Opened {
     /// The name of each of the user's groups, in order.
     pub(crate) group_names: Vec<Option<String>>,
     pub(crate) notices: Vec<Notice>,
+    _anchor: Option<Counter>,
 }
 
 impl Opened {
@@ -129,6 +132,7 @@ struct Plan<'a> {
     groups: Vec<Group>,
     online: CpuSet,
     ring_bytes: usize,
+    tracker_bytes: usize,
     is_kernel_recent: bool,
     /// Whether an event of its own reports names and mappings, and not the user's first.
     has_tracker: bool,
@@ -157,6 +161,7 @@ impl<'a> Plan<'a> {
             groups: groups.collect(),
             online,
             ring_bytes: (settings.ring_bytes).unwrap_or(share.clamp(SMALLEST_RING_BYTES, largest)),
+            tracker_bytes: share.min(TRACKER_BYTES),
             is_kernel_recent: true,
             has_tracker: settings.overwrite || !settings.delay.is_zero(),
             has_stacks_of_waits,
@@ -199,8 +204,13 @@ impl<'a> Plan<'a> {
         // Beside the tracker's, half of what a user may lock is left, less the control pages.
         let smallest = SMALLEST_RING_BYTES >> u32::from(self.has_tracker);
         let may_shrink = self.settings.ring_bytes.is_none() && self.ring_bytes > smallest;
+        let tracker_may_shrink = self.has_tracker && self.tracker_bytes > SMALLEST_TRACKER_BYTES;
         match error.kind() {
-            ErrorKind::ResourceLimit if may_shrink => self.ring_bytes /= 2,
+            ErrorKind::ResourceLimit if may_shrink => {
+                self.ring_bytes /= 2;
+                self.tracker_bytes = self.tracker_bytes.min(self.ring_bytes / 2);
+            }
+            ErrorKind::ResourceLimit if tracker_may_shrink => self.tracker_bytes /= 2,
             ErrorKind::Unsupported if self.is_kernel_recent && kernel_lacks_build_ids() => {
                 self.is_kernel_recent = false;
             }
@@ -258,11 +268,7 @@ impl<'a> Plan<'a> {
             fields
                 .track_tasks(&mut dummy)
                 .context_switch(settings.has_switches() && !settings.overwrite);
-            let bytes = match settings.ring_bytes {
-                Some(bytes) => bytes.min(SMALLEST_RING_BYTES),
-                None => self.ring_bytes / 2,
-            };
-            sampler(slice::from_mut(&mut vec![dummy]), bytes)
+            sampler(&mut [vec![dummy]], self.tracker_bytes)
                 .target(settings.target.clone().on(self.online.clone()))
                 .build()
         });
@@ -280,6 +286,10 @@ impl<'a> Plan<'a> {
             flight,
             group_names: self.groups.iter().map(|group| group.name.clone()).collect(),
             notices: self.notices.clone(),
+            _anchor: settings
+                .thread_counts
+                .then(|| anchor(settings))
+                .transpose()?,
         })
     }
 
@@ -292,6 +302,13 @@ impl<'a> Plan<'a> {
         }
         Ok(())
     }
+}
+
+/// The kernel swaps a task's events with a child's copies of them, and a child that exits with the
+/// originals reports no count. It does not once the task has an event that the child lacks.
+fn anchor(settings: &RecorderBuilder) -> perfev::Result<Counter> {
+    let mut dummy = Builder::new(Software::DUMMY);
+    dummy.target(settings.target.clone()).inherit(false).build()
 }
 
 fn sampler(groups: &mut [Vec<Builder>], ring_bytes: usize) -> SamplerBuilder {

@@ -16,7 +16,7 @@ macro_rules! stored {
     };
 }
 
-const FILES: [(&str, &[u8]); 8] = stored![
+const FILES: [(&str, &[u8]); 16] = stored![
     "0.1.0/file",
     "0.1.0/file-unfinished",
     "0.1.0/file-zstd",
@@ -25,6 +25,14 @@ const FILES: [(&str, &[u8]); 8] = stored![
     "0.1.0/pipe-unfinished",
     "0.1.0/pipe-zstd",
     "0.1.0/pipe-zstd-unfinished",
+    "0.1.1/file",
+    "0.1.1/file-unfinished",
+    "0.1.1/file-zstd",
+    "0.1.1/file-zstd-unfinished",
+    "0.1.1/pipe",
+    "0.1.1/pipe-unfinished",
+    "0.1.1/pipe-zstd",
+    "0.1.1/pipe-zstd-unfinished",
 ];
 
 /// A line for each record, and the kind of the error after them.
@@ -138,10 +146,10 @@ fn every_stored_file_opens_whole() {
 #[ignore = "adds this release's files to the source tree; list them in FILES"]
 fn store_this_releases_files() {
     let stored = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/stored");
-    let dir = stored.join(env!("CARGO_PKG_VERSION"));
-    if std::env::var_os("PERFEV_STORE").is_none() {
-        return eprintln!("set PERFEV_STORE=1 to write {}", dir.display());
-    }
+    let Some(release) = std::env::var_os("PERFEV_STORE") else {
+        return eprintln!("set PERFEV_STORE=VERSION to write to {}", stored.display());
+    };
+    let dir = stored.join(release);
     std::fs::create_dir(&dir).expect("a release's files are written once");
     for (flavour, is_finished) in flavours().flat_map(|each| [(each, true), (each, false)]) {
         let mut sink = Cursor::new(Vec::new());

@@ -436,6 +436,10 @@ fn adapt(request: &mut Request, is_shared: bool, backward: bool, size: RingSize)
     if counts_hits(request) && request.attr.sample_period() > 1 {
         fields -= SampleFlag::PERIOD;
     }
+    // perf refuses a file whose counts do not say whose they are.
+    if fields.contains(SampleFlag::READ) || request.attr.inherit_stat() {
+        request.add_read_format(ReadFormat::ID);
+    }
     let attr = &mut request.attr;
     if is_shared {
         fields |= SampleFlag::IDENTIFIER;

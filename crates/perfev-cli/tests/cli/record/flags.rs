@@ -5,13 +5,13 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use perfev_data::Reader;
-use perfev_testkit::{Need, require};
+use perfev_testkit::{Isolated, Limit, Need, require};
 
 use super::workload::{costs, expected, record, with_faulter};
 use super::{distinct, has_mapping};
 use crate::live::{FAULTS, attach, eventually, shell, signal, tell};
 use crate::recordings::{Scratch, number};
-use crate::support::{run, succeed};
+use crate::support::{PERFEV, run, succeed};
 
 #[test]
 fn data_addresses_lie_in_the_recorded_mappings_of_data() {
@@ -139,18 +139,19 @@ fn a_thread_that_exits_leaves_its_count() {
     require!(PerfEvents, Tool("gcc"));
     let scratch = with_faulter();
     perfev_testkit::pin_to_cpu(perfev_testkit::allowed_cpus()[0]);
-    record(&scratch, "-s -e page-faults:u -c 1 -- ./faulter thread");
-    let of_thread = |kind| {
-        let mut records = scratch.records(kind);
-        records.retain(|record| record["pid"] != record["tid"]);
-        records
-    };
-    let counted: u64 = of_thread("READ")
-        .iter()
-        .map(|read| number(&read["read"]["values"][0]["value"]))
-        .sum();
-    assert!(counted >= 80);
-    assert_eq!(counted, of_thread("SAMPLE").len() as u64);
+    // On one CPU the kernel often swaps the events of the two threads.
+    for _ in 0..8 {
+        succeed(&mut scratch.perfev("record -s -e page-faults:u -c 1 -- ./faulter thread"));
+        let of_thread = |kind| {
+            let mut records = scratch.records(kind);
+            records.retain(|record| record["pid"] != record["tid"]);
+            records
+        };
+        let value = |read: &serde_json::Value| number(&read["read"]["values"][0]["value"]);
+        let counted: u64 = of_thread("READ").iter().map(value).sum();
+        assert!(counted >= 80);
+        assert_eq!(counted, of_thread("SAMPLE").len() as u64);
+    }
 }
 
 #[test]
@@ -205,4 +206,23 @@ fn switches_are_recorded_on_the_cpus_that_are_not_sampled() {
     assert!(scratch.samples().is_empty());
     assert!(distinct(&scratch.records("SWITCH"), "cpu").contains(&cpus[1].into()));
     assert!(distinct(&scratch.records("SWITCH"), "tid").len() >= 3);
+}
+
+#[test]
+fn an_ordinary_user_has_room_for_the_extra_rings_of_a_delay_or_a_flight_recorder() {
+    // Only root can become a user whose allowance of locked memory no other test is using.
+    require!(Root, OrdinaryUser, Paranoid(2));
+    for options in [
+        "-D 1",
+        "--overwrite",
+        "-e minor-faults/inherit/ --no-inherit -m 256K",
+    ] {
+        let limited = Isolated::new()
+            .ordinary_user()
+            .limit(Limit::LockedMemory, 0);
+        let (scratch, mut command) = (Scratch::new(), limited.command(PERFEV));
+        command.args(format!("{FAULTS} {options} -o - -- true").split(' '));
+        scratch.record(command);
+        assert_eq!(scratch.records("COMM")[0]["event"], "dummy", "{options}");
+    }
 }

@@ -121,9 +121,7 @@ impl Case {
 
     fn record(&self, tool: Tool, scratch: &Scratch) {
         let mut recorder = tool.command(scratch);
-        recorder
-            .arg("record")
-            .args(self.options.split_whitespace());
+        recorder.arg("record").args(self.options.split_whitespace());
         if tool != Tool::Perfev {
             recorder.args(["--no-bpf-event", "-B", "-N"]);
             // perf follows a thread's children only when asked.
