@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::sync::mpsc;
 
 use perfev::{Counter, ErrorKind, Group, Snapshot, Target};
-use perfev_testkit::{Feature, Need, isolated, require};
+use perfev_testkit::{Feature, Need, isolated, lab_guest, require};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -331,6 +331,8 @@ fn run_sequences(cases: u32, kinds: &[Kind], tasks: &[Tasks]) {
         run.read();
         Ok(())
     };
+    // Emulation is slow, and the host runs them all.
+    let cases = lab_guest().map_or(cases, |_| cases.min(20));
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(cases.into()),
