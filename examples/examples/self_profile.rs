@@ -1,7 +1,7 @@
-//! Samples its own thread, and prints the hottest functions.
+//! Profiles its own process, and prints the hottest functions.
 
-use perfev::{Builder, SampleFlag, events::Software};
-use perfev_profile::Profiler;
+use perfev_profile::shorten;
+use perfev_recorder::SelfProfiler;
 
 fn work() {
     let mut words: Vec<_> = (0..500_000_u64)
@@ -12,27 +12,15 @@ fn work() {
 }
 
 fn main() -> std::io::Result<()> {
-    let mut sampler = Builder::new(Software::CPU_CLOCK)
-        .sample_period(500_000)
-        .sample(SampleFlag::IP | SampleFlag::TID)
-        .build_sampler(256 << 10)?;
-    sampler.enable()?;
+    let profiler = SelfProfiler::builder().hertz(2000).start()?;
     work();
-    sampler.disable()?;
+    let profile = profiler.take()?;
 
-    let mut profiler = Profiler::default();
-    let clock = profiler.add_event("cpu-clock");
-    profiler.attach(std::process::id())?;
-    for record in sampler.batch().records() {
-        profiler.push(clock, &record?);
-    }
-    profiler.set_lost(sampler.lost()?);
-    let profile = profiler.finish();
-    let view = profile.view(clock);
-    println!("{} samples; {}", view.samples(), profile.loss());
+    let view = profile.view(0);
+    println!("{}", view.summary());
     for function in view.functions().iter().take(10) {
         let percent = function.cost.own as f64 * 100.0 / view.weight() as f64;
-        println!("{percent:5.1}%  {function}");
+        println!("{percent:5.1}%  {}", shorten(&function.to_string(), 90));
     }
     Ok(())
 }

@@ -7,6 +7,8 @@ use crate::symbols::Frame;
 const GAP: char = '…';
 /// Template arguments nested deeper than this are the first to go, all at once.
 const LEVELS: usize = 6;
+/// Fewer characters of a list of arguments say nothing.
+const LEAST_KEPT: usize = 6;
 
 /// Shortens a function's name to at most `width` characters, keeping what says most.
 ///
@@ -29,7 +31,8 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     for level in (0..LEVELS).rev() {
         let (bare, gaps) = elide(name, level, 0);
         if let Some(spare) = width.checked_sub(length(&bare)) {
-            return elide(name, level, spare / gaps.max(1)).0.into();
+            let keep = Some(spare / gaps.max(1)).filter(|&keep| keep >= LEAST_KEPT);
+            return elide(name, level, keep.unwrap_or(0)).0.into();
         }
     }
     let brief = brief(name);

@@ -13,6 +13,9 @@ pub enum Error {
     /// The events could not be opened, switched or read.
     #[error(transparent)]
     Events(#[from] perfev::Error),
+    /// A process could not profile itself for want of a thread or of procfs, or after a fork.
+    #[error(transparent)]
+    Process(io::Error),
     /// The output failed. A file keeps the records that were written before.
     #[error("cannot write to {name}{}", if *has_begun { " any more; it keeps the records written so far" } else { "" })]
     #[non_exhaustive]
@@ -66,6 +69,7 @@ impl From<Error> for io::Error {
         match error {
             Error::Settings(_) => Self::new(io::ErrorKind::InvalidInput, error),
             Error::Events(error) => error.into(),
+            Error::Process(error) => error,
             Error::Output { ref source, .. } => Self::new(source.kind(), error),
         }
     }

@@ -20,6 +20,7 @@
 //!
 //! # Features
 //!
+//! - `profile`: `SelfProfiler`, with which a process profiles itself, and labels for its threads.
 //! - `zstd` (default): compressed recordings. It builds the zstd C library.
 
 #![forbid(unsafe_code)]
@@ -35,6 +36,8 @@ mod kernel;
 mod metadata;
 mod notice;
 mod output;
+#[cfg(feature = "profile")]
+mod own_profile;
 mod plan;
 mod recorder;
 mod recording;
@@ -45,5 +48,9 @@ pub use builder::{CallGraph, Rate, RecorderBuilder};
 pub use error::{Error, Result};
 pub use notice::Notice;
 pub use output::Output;
+#[cfg(feature = "profile")]
+pub use own_profile::{LabelGuard, SelfProfiler, SelfProfilerBuilder, label, labelled, set_labels};
+#[cfg(feature = "profile")]
+pub use perfev_profile as profile;
 pub use recorder::Recorder;
 pub use summary::Summary;

@@ -114,7 +114,7 @@ fn is_kernel_permitted() -> bool {
     !probe.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
 }
 
-fn kernel_lacks_build_ids() -> bool {
+pub(crate) fn kernel_lacks_build_ids() -> bool {
     let probe = Builder::new(Software::DUMMY).build_id(true).build();
     probe.is_err_and(|error| error.kind() == ErrorKind::Unsupported)
 }

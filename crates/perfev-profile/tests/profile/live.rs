@@ -1,12 +1,15 @@
 //! A thread that profiles itself with a live sampler.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::fd::AsRawFd;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use perfev::{Builder, SampleFlag, Sampler, events::Software};
 use perfev_profile::{Options, Profiler, State, UNWIND_REGISTERS, Unit};
 use perfev_testkit::{Isolated, Need, lab_guest, require, spin};
+
+use crate::support::{Recording, run};
 
 /// An emulator's clock jumps with its host's load, unless it counts instructions.
 fn steady_time() -> Need {
@@ -155,4 +158,60 @@ fn a_clock_sampled_by_frequency_without_periods_counts_samples_and_not_time() {
     let view = profile.view(0);
     assert!(view.samples() > 0);
     assert_eq!((view.unit(), view.weight()), (Unit::Count, view.samples()));
+}
+
+#[test]
+fn a_process_whose_main_thread_has_exited_still_has_its_mappings() {
+    require!(Need::Tool("gcc"));
+    const SOURCE: &str = r#"
+        #include <pthread.h>
+        #include <stdio.h>
+        static pthread_t first;
+        void *survivor(void *unused) {
+            pthread_join(first, NULL);
+            printf("%lu\n", (unsigned long)survivor);
+            fflush(stdout);
+            getchar();
+            return NULL;
+        }
+        int main(void) {
+            pthread_t thread;
+            first = pthread_self();
+            pthread_create(&thread, NULL, survivor, NULL);
+            pthread_exit(NULL);
+        }"#;
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("app.c"), SOURCE).unwrap();
+    let flags = ["-pthread", "-Wl,--build-id", "app.c", "-o", "app"];
+    run(Command::new("gcc").current_dir(&dir).args(flags));
+    let mut command = Command::new(dir.path().join("app"));
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let address = BufReader::new(child.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    while !std::fs::read(format!("/proc/{}/maps", child.id()))
+        .unwrap()
+        .is_empty()
+    {
+        std::thread::yield_now();
+    }
+
+    let mut recording = Recording::new(Options::new());
+    recording.profiler.attach(child.id()).unwrap();
+    recording
+        .task(child.id(), child.id())
+        .sample(1, &[address.parse().unwrap()]);
+    let profile = recording.finish();
+    child.wait().unwrap();
+    let function = profile.view(0).functions()[0];
+    assert_eq!(
+        (function.name, function.module.build_id().map(<[u8]>::len)),
+        ("survivor", Some(20))
+    );
 }

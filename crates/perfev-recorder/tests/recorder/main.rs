@@ -2,6 +2,9 @@
 
 #![cfg(target_os = "linux")]
 
+#[cfg(feature = "profile")]
+mod own_profile;
+
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;

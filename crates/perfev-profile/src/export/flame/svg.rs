@@ -24,7 +24,7 @@ pub(super) struct Colour([u8; 3]);
 impl Colour {
     pub const USER: Self = Self([244, 160, 72]);
     pub const WAITING: Self = Self([128, 180, 232]);
-    pub const KERNEL: Self = Self([190, 160, 226]);
+    pub const KERNEL: Self = Self([200, 152, 236]);
     pub const GENERATED: Self = Self([132, 204, 124]);
     pub const NEUTRAL: Self = Self([216, 216, 216]);
     pub const GREW: Self = Self([244, 92, 80]);
@@ -38,7 +38,7 @@ impl Colour {
         });
         let shift = (hash >> 8) % 64;
         let [red, green, blue] = self.0.map(u32::from);
-        Self([red, green + shift * green / 160 - 24, blue].map(|part| part.min(255) as u8))
+        Self([red, green + shift * green / 256 - 20, blue].map(|part| part.min(255) as u8))
     }
 
     /// Paler for a `strength` below 1, but never as pale as no colour.
