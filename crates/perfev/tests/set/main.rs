@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod doctor;
+mod drivers;
 mod gaps;
 mod hardware;
 mod measuring;

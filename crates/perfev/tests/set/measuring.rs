@@ -192,3 +192,21 @@ fn counts_serialise_with_null_for_a_missing_value() {
         assert!(starved["count"].is_null() && starved["accuracy"] == "never_ran");
     });
 }
+
+#[test]
+fn a_reset_zeroes_the_counts_and_leaves_the_set_running() {
+    require!(PerfEvents);
+    let mut set = crate::available("{page-faults,task-clock}");
+    let [before, after] = [3000, 1000].map(perfev_testkit::Pages::new);
+    set.enable().unwrap();
+    before.touch();
+    set.reset().unwrap();
+    after.touch();
+    set.disable().unwrap();
+    let faults = set.read().unwrap()["page-faults"].exact().unwrap();
+    assert!((1000..1500).contains(&faults), "{faults}");
+
+    set.reset().unwrap();
+    let counts = set.read().unwrap();
+    assert!(counts.elapsed().is_zero() && counts.iter().all(|c| c.exact().unwrap() == 0));
+}
