@@ -10,6 +10,7 @@ mod interrupts;
 mod live;
 mod machine;
 mod mishaps;
+mod probes;
 mod record;
 mod recordings;
 mod report;

@@ -112,6 +112,14 @@ impl Counter {
             .with(|state| state.change_each(self.member, action, change))
     }
 
+    /// Enables a leader of one descriptor until it has written that many samples.
+    pub(crate) fn enable_for(&self, samples: u32) -> Result<()> {
+        self.with_each("limit its samples", |leader| leader.refresh(samples))?;
+        // Enabling the event itself again would restart it if it has reached the limit already.
+        self.shared.note_switch(true);
+        self.with_first("enable it", Fd::start_head)
+    }
+
     pub(crate) fn set_period(&self, period: u64) -> Result<()> {
         self.shared
             .with(|state| state.set_period(self.member, period))

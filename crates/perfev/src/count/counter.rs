@@ -145,11 +145,6 @@ impl Counter {
         }
     }
 
-    /// For a leader that was enabled some other way.
-    pub(crate) fn note_enabled(&self) {
-        self.shared.note_switch(true);
-    }
-
     pub(crate) fn is_leader(&self) -> bool {
         self.member == 0
     }

@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 /// assert!(counter.read()? > 0);
 /// # Ok::<(), perfev::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dynamic(Event);
 
 impl Dynamic {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use perfev_record::EventType;
 use perfev_sys as sys;
 
 use super::{Event, Modes};
@@ -11,7 +12,9 @@ use super::{Event, Modes};
 macro_rules! open_set {
     (
         $(#[$type_doc:meta])*
-        $type:ident($number:ty) { $($(#[$doc:meta])* $constant:ident = $value:ident, $name:literal;)* }
+        $type:ident($number:ty) $(named by $names:path)? {
+            $($(#[$doc:meta])* $constant:ident = $value:ident $(, $name:literal)?;)*
+        }
     ) => {
         $(#[$type_doc])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,8 +30,8 @@ macro_rules! open_set {
             #[must_use]
             pub const fn name(self) -> Option<&'static str> {
                 match self {
-                    $(Self::$constant => Some($name),)*
-                    _ => None,
+                    $($(Self::$constant => Some($name),)?)*
+                    _ => [$($names.event_name(self.0),)? None][0],
                 }
             }
         }
@@ -48,58 +51,58 @@ macro_rules! open_set {
 
 open_set! {
     /// An event that most CPUs can count. It needs a hardware PMU.
-    Hardware(u64) {
+    Hardware(u64) named by EventType::HARDWARE {
         /// Cycles, at the CPU's changing frequency.
-        CPU_CYCLES = PERF_COUNT_HW_CPU_CYCLES, "cycles";
+        CPU_CYCLES = PERF_COUNT_HW_CPU_CYCLES;
         /// Retired instructions.
-        INSTRUCTIONS = PERF_COUNT_HW_INSTRUCTIONS, "instructions";
+        INSTRUCTIONS = PERF_COUNT_HW_INSTRUCTIONS;
         /// Cache accesses, usually of the last level.
-        CACHE_REFERENCES = PERF_COUNT_HW_CACHE_REFERENCES, "cache-references";
+        CACHE_REFERENCES = PERF_COUNT_HW_CACHE_REFERENCES;
         /// Misses of the same cache.
-        CACHE_MISSES = PERF_COUNT_HW_CACHE_MISSES, "cache-misses";
+        CACHE_MISSES = PERF_COUNT_HW_CACHE_MISSES;
         /// Retired branches.
-        BRANCH_INSTRUCTIONS = PERF_COUNT_HW_BRANCH_INSTRUCTIONS, "branches";
+        BRANCH_INSTRUCTIONS = PERF_COUNT_HW_BRANCH_INSTRUCTIONS;
         /// Mispredicted branches.
-        BRANCH_MISSES = PERF_COUNT_HW_BRANCH_MISSES, "branch-misses";
+        BRANCH_MISSES = PERF_COUNT_HW_BRANCH_MISSES;
         /// Bus cycles.
-        BUS_CYCLES = PERF_COUNT_HW_BUS_CYCLES, "bus-cycles";
+        BUS_CYCLES = PERF_COUNT_HW_BUS_CYCLES;
         /// Cycles in which no instruction could be issued.
-        STALLED_CYCLES_FRONTEND = PERF_COUNT_HW_STALLED_CYCLES_FRONTEND, "stalled-cycles-frontend";
+        STALLED_CYCLES_FRONTEND = PERF_COUNT_HW_STALLED_CYCLES_FRONTEND;
         /// Cycles in which no instruction could be retired.
-        STALLED_CYCLES_BACKEND = PERF_COUNT_HW_STALLED_CYCLES_BACKEND, "stalled-cycles-backend";
+        STALLED_CYCLES_BACKEND = PERF_COUNT_HW_STALLED_CYCLES_BACKEND;
         /// Cycles at a fixed frequency.
-        REF_CPU_CYCLES = PERF_COUNT_HW_REF_CPU_CYCLES, "ref-cycles";
+        REF_CPU_CYCLES = PERF_COUNT_HW_REF_CPU_CYCLES;
     }
 }
 
 open_set! {
     /// An event that the kernel counts itself, on any machine.
-    Software(u64) {
+    Software(u64) named by EventType::SOFTWARE {
         /// Nanoseconds of a per-CPU timer.
-        CPU_CLOCK = PERF_COUNT_SW_CPU_CLOCK, "cpu-clock";
+        CPU_CLOCK = PERF_COUNT_SW_CPU_CLOCK;
         /// Nanoseconds for which the task ran, kernel mode always included.
-        TASK_CLOCK = PERF_COUNT_SW_TASK_CLOCK, "task-clock";
+        TASK_CLOCK = PERF_COUNT_SW_TASK_CLOCK;
         /// Page faults.
-        PAGE_FAULTS = PERF_COUNT_SW_PAGE_FAULTS, "page-faults";
+        PAGE_FAULTS = PERF_COUNT_SW_PAGE_FAULTS;
         /// Context switches. They fire in the kernel, so counting them needs kernel mode;
         /// [switch records](crate::Builder::context_switch) do not.
-        CONTEXT_SWITCHES = PERF_COUNT_SW_CONTEXT_SWITCHES, "context-switches";
+        CONTEXT_SWITCHES = PERF_COUNT_SW_CONTEXT_SWITCHES;
         /// Moves to another CPU. They need kernel mode.
-        CPU_MIGRATIONS = PERF_COUNT_SW_CPU_MIGRATIONS, "cpu-migrations";
+        CPU_MIGRATIONS = PERF_COUNT_SW_CPU_MIGRATIONS;
         /// Page faults that needed no I/O.
-        PAGE_FAULTS_MIN = PERF_COUNT_SW_PAGE_FAULTS_MIN, "minor-faults";
+        PAGE_FAULTS_MIN = PERF_COUNT_SW_PAGE_FAULTS_MIN;
         /// Page faults that needed I/O.
-        PAGE_FAULTS_MAJ = PERF_COUNT_SW_PAGE_FAULTS_MAJ, "major-faults";
+        PAGE_FAULTS_MAJ = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
         /// Unaligned accesses that the kernel completed.
-        ALIGNMENT_FAULTS = PERF_COUNT_SW_ALIGNMENT_FAULTS, "alignment-faults";
+        ALIGNMENT_FAULTS = PERF_COUNT_SW_ALIGNMENT_FAULTS;
         /// Instructions that the kernel emulated.
-        EMULATION_FAULTS = PERF_COUNT_SW_EMULATION_FAULTS, "emulation-faults";
+        EMULATION_FAULTS = PERF_COUNT_SW_EMULATION_FAULTS;
         /// Nothing. It leads a group or carries side records.
-        DUMMY = PERF_COUNT_SW_DUMMY, "dummy";
+        DUMMY = PERF_COUNT_SW_DUMMY;
         /// What BPF programs write with `bpf_perf_event_output`, as samples with raw data.
-        BPF_OUTPUT = PERF_COUNT_SW_BPF_OUTPUT, "bpf-output";
+        BPF_OUTPUT = PERF_COUNT_SW_BPF_OUTPUT;
         /// Context switches to a task of another cgroup. They need kernel mode.
-        CGROUP_SWITCHES = PERF_COUNT_SW_CGROUP_SWITCHES, "cgroup-switches";
+        CGROUP_SWITCHES = PERF_COUNT_SW_CGROUP_SWITCHES;
     }
 }
 

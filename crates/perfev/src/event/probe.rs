@@ -28,7 +28,7 @@ use crate::{Error, Result};
 /// Every constructor fails with [`UnsupportedEvent`](crate::ErrorKind::UnsupportedEvent) on a kernel
 /// without kprobes, and with [`InvalidInput`](crate::ErrorKind::InvalidInput) for a name that
 /// contains NUL. Whether the function exists shows when the event is opened.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KProbe(Event);
 
 impl KProbe {
@@ -73,7 +73,7 @@ impl KProbe {
 /// without uprobes, and with [`InvalidInput`](crate::ErrorKind::InvalidInput) for a path that is
 /// empty or contains NUL. Those that take a function's name also fail if the file is not ELF, or
 /// does not define exactly one such function.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct UProbe(Event);
 
 impl UProbe {

@@ -22,7 +22,7 @@ use crate::{CpuSet, Error, Result};
 /// assert_eq!((clock.scale(), clock.unit()), (1e-6, "msec"));
 /// # Ok::<(), perfev::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
     /// A string that parses to this event.
     spelling: Cow<'static, str>,
@@ -33,7 +33,8 @@ pub struct Event {
     /// A kprobe's function or a uprobe's file.
     pub(crate) probe: Option<CString>,
     modes: Modes,
-    scale: f64,
+    /// The bits of an `f64`, which unlike it can be compared and hashed.
+    scale: u64,
     unit: Cow<'static, str>,
     /// The sysfs PMUs that together count it. Empty if `encoding` is all there is to know.
     pub(crate) instances: Vec<Instance>,
@@ -55,14 +56,14 @@ pub enum Modes {
 }
 
 /// An attr's `type`, and `config` to `config4`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Encoding {
     pub(crate) event_type: u32,
     pub(crate) config: [u64; 5],
 }
 
 /// An event on one sysfs PMU.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Instance {
     pub(crate) pmu: String,
     pub(crate) encoding: Encoding,
@@ -113,7 +114,7 @@ impl Event {
             bp_type: 0,
             probe: None,
             modes: Modes::Separate,
-            scale: 1.0,
+            scale: 1f64.to_bits(),
             unit: Cow::Borrowed(""),
             instances: Vec::new(),
             is_software: false,
@@ -183,7 +184,7 @@ impl Event {
     #[must_use]
     pub fn with_unit(self, scale: f64, unit: impl Into<Cow<'static, str>>) -> Self {
         Self {
-            scale,
+            scale: scale.to_bits(),
             unit: unit.into(),
             ..self
         }
@@ -209,7 +210,7 @@ impl Event {
     /// by it.
     #[must_use]
     pub fn scale(&self) -> f64 {
-        self.scale
+        f64::from_bits(self.scale)
     }
 
     /// The unit, or "" for a plain count.

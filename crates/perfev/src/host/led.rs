@@ -36,6 +36,14 @@ impl Fd {
         )
     }
 
+    /// Enables the leader that its driver demands, if there is one.
+    pub(crate) fn start_head(&self) -> io::Result<()> {
+        match self {
+            Self::Led(led) => led.head.switch(true),
+            _ => Ok(()),
+        }
+    }
+
     /// The event that new members of its group must name as their leader.
     pub(crate) fn leader_in_kernel(&self) -> &Self {
         match self {
@@ -48,6 +56,10 @@ impl Fd {
 impl Led {
     #[cold]
     pub(super) fn switch(&self, on: bool) -> io::Result<()> {
+        // A limit on its samples may have stopped it.
+        if on {
+            self.own.switch(true)?;
+        }
         self.head.switch(on)
     }
 

@@ -213,7 +213,11 @@ pub(super) fn label(group: &mut [Request], plan: &Plan, placements: &Placements,
             && request.attr.event_type() == sys::PERF_TYPE_RAW
             || spelling.contains("event=")
             || spelling.contains("config=") && !Encoding::of(&request.attr).is_generic_hardware();
-        if is_code && homes.iter().filter(|home| home.is_core).count() > 1 {
+        // The parts of a sum were each written for their own kind.
+        if is_code
+            && !spelling.contains("/+")
+            && homes.iter().filter(|home| home.is_core).count() > 1
+        {
             caveats.push(Caveat::OneCodeForAllCores);
         }
         request.core_kind.clone_from(&kind);

@@ -198,11 +198,7 @@ impl Sampler {
                 .counter
                 .describe(error.with_hint("count the samples as you read them, then disable")));
         }
-        first.counter.with_each("limit its samples", |descriptor| {
-            descriptor.refresh(samples)
-        })?;
-        // Enabling the first event again would restart it if it has reached the limit already.
-        first.counter.note_enabled();
+        first.counter.enable_for(samples)?;
         let mut others = self.sources.events[1..]
             .iter_mut()
             .filter(|event| event.counter.is_leader());

@@ -173,6 +173,13 @@ impl EventList {
     }
 }
 
+/// Adds groups as they are, with their names and whether they are weak.
+impl Extend<EntryGroup> for EventList {
+    fn extend<I: IntoIterator<Item = EntryGroup>>(&mut self, groups: I) {
+        self.groups.extend(groups);
+    }
+}
+
 impl EntryGroup {
     /// Its entries, of which there is at least one. The first with a builder leads the group.
     #[must_use]

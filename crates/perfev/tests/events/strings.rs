@@ -297,3 +297,12 @@ fn the_types_cross_threads() {
     shareable::<(Event, Entry, EntryGroup, Listed, Dynamic, x86::Msr)>();
     assert_eq!(size_of::<ParseEventError>(), size_of::<usize>());
 }
+
+#[test]
+fn events_are_keys_of_a_set_whatever_their_spelling() {
+    let event = |text: &str| text.parse::<perfev::events::Event>().unwrap();
+    let mut events = Vec::from(["faults", "page-faults", "task-clock", "cs"].map(event));
+    events.push(event("cs").with_unit(f64::NAN, "?"));
+    events.push(event("cs").with_unit(f64::NAN, "?"));
+    assert_eq!(std::collections::HashSet::<_>::from_iter(events).len(), 4);
+}

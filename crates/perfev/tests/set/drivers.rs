@@ -146,6 +146,21 @@ fn loads_are_sampled_with_their_source_on_golden_cove() {
 }
 
 #[test]
+fn a_limit_on_samples_starts_their_hidden_leader_too() {
+    require!(Need::Guest("alderlake"));
+    pin_to_cpu(0);
+    let mut loads = builder("mem-loads:P");
+    loads
+        .sample_period(2000)
+        .sample(SampleFlag::DATA_SRC)
+        .one_cpu(0);
+    let mut sampler = loads.build_sampler(64 << 10).unwrap();
+    sampler.enable_for(3).unwrap();
+    work();
+    assert_eq!(sampler.batch().records().count(), 3);
+}
+
+#[test]
 fn a_count_of_one_kind_of_core_has_that_kind_s_name_and_time() {
     require!(Need::Guest("alderlake"));
     let events =
