@@ -53,8 +53,8 @@ impl Attr {
     /// probe. If tracefs is not at `/sys/kernel/tracing`, it is mounted where nobody else sees it.
     ///
     /// An inherited uprobe takes a second descriptor, which keeps the kernel from losing track of
-    /// child processes. Before Linux 6.12 that reaches only the target's own children: in later
-    /// generations, a process's calls can be missed once its parent or a sibling has exited.
+    /// child processes. Before Linux 6.12 that reaches only the target's own children: calls can be
+    /// missed in a process that a later thread or child starts or becomes.
     ///
     /// # Errors
     ///

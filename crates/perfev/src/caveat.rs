@@ -28,8 +28,8 @@ pub enum Caveat {
     /// The [highest precision](crate::Builder::highest_precision) is none, because this kernel
     /// cannot leave out a mode with AMD's IBS (Linux 6.14 can).
     PrecisionNeedsAllModes,
-    /// Before Linux 6.12, a uprobe can miss the calls of the target's grandchildren once their
-    /// parent or a sibling has exited.
+    /// Before Linux 6.12, a uprobe can miss calls in a process that a later thread or child of the
+    /// target starts or becomes.
     ProbeMayMissCalls,
     /// The kernel ended a task's events at an `exec`, so what that program and its children did is
     /// missing. It does so for a program that is set-user-ID or set-group-ID, gains capabilities or
@@ -59,7 +59,7 @@ impl fmt::Display for Caveat {
                 "samples are not precise: this kernel's IBS cannot leave out a mode (Linux 6.14 can), so precision needs :ukh"
             }
             Self::ProbeMayMissCalls => {
-                "a uprobe may miss calls in the children of child processes: this kernel predates Linux 6.12"
+                "a uprobe may miss calls in processes that later threads and children start: this kernel predates Linux 6.12"
             }
             Self::EndedAtExec => {
                 "the result is incomplete: the kernel ended the events of a program that is set-user-ID or set-group-ID, gains capabilities or cannot be read"

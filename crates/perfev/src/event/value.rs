@@ -33,13 +33,22 @@ pub struct Event {
     /// A kprobe's function or a uprobe's file.
     pub(crate) probe: Option<CString>,
     modes: Modes,
-    /// The bits of an `f64`, which unlike it can be compared and hashed.
-    scale: u64,
+    scale: Scale,
     unit: Cow<'static, str>,
     /// The sysfs PMUs that together count it. Empty if `encoding` is all there is to know.
     pub(crate) instances: Vec<Instance>,
     /// Whether it takes no counter although its type is dynamic, as with probes and MSRs.
     pub(crate) is_software: bool,
+}
+
+/// The bits of an `f64`, which unlike it can be compared and hashed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Scale(u64);
+
+impl fmt::Debug for Scale {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&f64::from_bits(self.0), f)
+    }
 }
 
 /// The processor modes in which an event can be counted. They decide a builder's defaults.
@@ -114,7 +123,7 @@ impl Event {
             bp_type: 0,
             probe: None,
             modes: Modes::Separate,
-            scale: 1f64.to_bits(),
+            scale: Scale(1f64.to_bits()),
             unit: Cow::Borrowed(""),
             instances: Vec::new(),
             is_software: false,
@@ -184,7 +193,7 @@ impl Event {
     #[must_use]
     pub fn with_unit(self, scale: f64, unit: impl Into<Cow<'static, str>>) -> Self {
         Self {
-            scale: scale.to_bits(),
+            scale: Scale(scale.to_bits()),
             unit: unit.into(),
             ..self
         }
@@ -210,7 +219,7 @@ impl Event {
     /// by it.
     #[must_use]
     pub fn scale(&self) -> f64 {
-        f64::from_bits(self.scale)
+        f64::from_bits(self.scale.0)
     }
 
     /// The unit, or "" for a plain count.

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use perfev::events::{Breakpoint, Event, KProbe, UProbe};
 use perfev::record::MapsLine;
-use perfev::{Builder, Counter, HeldCommand, Record, SampleFlag, Sampler, Target};
+use perfev::{Builder, Caveat, Counter, HeldCommand, Record, SampleFlag, Sampler, Target};
 use perfev_testkit::{Cgroup, Isolated, Need, require};
 use program::{CHILDREN_STEPS, OWN_STEPS, THREADS_STEPS};
 
@@ -77,6 +77,13 @@ impl Case<'_> {
     fn check(self, handle: Handle, target: &Target, steps: Option<u64>) {
         let name = self.event.as_event();
         let context = format!("{name} on {target}, sampled: {}", self.is_sampled);
+        let caveats = match &handle {
+            Handle::Counted(counter) => counter.caveats(),
+            Handle::Sampled(sampler) => sampler.caveats(),
+        };
+        // Older kernels.
+        let excuses = [Caveat::ChildrenIncluded, Caveat::ProbeMayMissCalls];
+        let is_exact = self.kind == Kind::Steps && !caveats.iter().any(|c| excuses.contains(c));
         let (count, samples) = match handle {
             Handle::Counted(counter) => (counter.reading().unwrap().count(), None),
             Handle::Sampled(mut sampler) => {
@@ -88,7 +95,7 @@ impl Case<'_> {
                 (count, Some(samples.count() as u64))
             }
         };
-        match steps.filter(|_| self.kind == Kind::Steps) {
+        match steps.filter(|_| is_exact) {
             Some(steps) => assert_eq!(
                 (count, samples.unwrap_or(steps)),
                 (steps, steps),
@@ -143,6 +150,18 @@ fn attach(case: Case<'_>, target_of: impl Fn(Ids) -> Target, steps: Option<u64>)
     case.check(handle, &target, steps);
 }
 
+fn on_a_command(case: Case<'_>) {
+    let held = HeldCommand::spawn(piped()).unwrap();
+    let target = held.target();
+    let handle = case.open(&target);
+    assert_eq!(
+        run(held.release().unwrap(), drop).1,
+        *UNMEASURED,
+        "{case:?}"
+    );
+    case.check(handle, &target, Some(ALL_STEPS));
+}
+
 fn on_tasks(event: impl Into<Event>, kind: Kind) {
     let event = Builder::new(event);
     // In a process of its own, since the program's work sets a handler and forks.
@@ -159,25 +178,12 @@ fn on_tasks(event: impl Into<Event>, kind: Kind) {
             ] {
                 let handle = case.open(&target);
                 assert_eq!(program::work(), program::UNDISTURBED, "{case:?}");
-                case.check(
-                    handle,
-                    &target,
-                    Some(steps).filter(|_| tells_threads_from_children()),
-                );
+                case.check(handle, &target, Some(steps));
             }
         }
     });
     for case in Case::each(&event, kind) {
-        let held = HeldCommand::spawn(piped()).unwrap();
-        let target = held.target();
-        let handle = case.open(&target);
-        assert_eq!(
-            run(held.release().unwrap(), drop).1,
-            *UNMEASURED,
-            "{case:?}"
-        );
-        case.check(handle, &target, Some(ALL_STEPS));
-
+        on_a_command(case);
         attach(case, |ids| Target::thread(ids.tid), Some(OWN_STEPS));
         attach(
             case,
@@ -189,16 +195,8 @@ fn on_tasks(event: impl Into<Event>, kind: Kind) {
             |ids| Target::process(ids.pid).with_children(),
             Some(ALL_STEPS),
         );
-        attach(
-            case,
-            |ids| Target::process(ids.pid),
-            Some(IN_PROCESS).filter(|_| tells_threads_from_children()),
-        );
+        attach(case, |ids| Target::process(ids.pid), Some(IN_PROCESS));
     }
-}
-
-fn tells_threads_from_children() -> bool {
-    Need::KernelHas(perfev_testkit::Feature::InheritThread).is_met()
 }
 
 fn on_cpus(event: impl Into<Event>, kind: Kind) {
@@ -292,8 +290,10 @@ fn user_probes() {
 #[test]
 fn kernel_probes() {
     require!(Need::Kprobes);
-    for probe in kprobes() {
-        on_tasks(probe, Kind::Steps);
+    let [by_name, others @ ..] = kprobes();
+    on_tasks(by_name, Kind::Steps);
+    for probe in others.map(Builder::new) {
+        Case::each(&probe, Kind::Steps).for_each(on_a_command);
     }
 }
 

@@ -67,12 +67,13 @@ pub fn run_if_asked() {
         _ => {
             thread::spawn(take_step).join().unwrap();
             let status = fs::read_to_string("/proc/thread-self/status").unwrap();
-            let masks = ["SigPnd", "SigBlk", "SigIgn"];
-            let masks = status
-                .lines()
-                .filter(|l| masks.iter().any(|m| l.starts_with(m)));
+            // Above 31 are the C library's own signals, which depend on how it started us.
+            let masks = ["SigPnd:\t", "SigBlk:\t", "SigIgn:\t"].map(|name| {
+                let digits = &status.split_once(name).unwrap().1[..16];
+                u64::from_str_radix(digits, 16).unwrap() % (1 << 31)
+            });
             let descriptors = fs::read_dir("/proc/self/fd").unwrap().count();
-            println!("then: {descriptors} {:?}", Vec::from_iter(masks));
+            println!("then: {descriptors} {masks:x?}");
         }
     }
     // SAFETY: it runs no handler.

@@ -153,6 +153,8 @@ fn a_limit_on_samples_starts_their_hidden_leader_too() {
     loads
         .sample_period(2000)
         .sample(SampleFlag::DATA_SRC)
+        // Otherwise the CPU keeps its samples until it has many.
+        .wakeup_events(1)
         .one_cpu(0);
     let mut sampler = loads.build_sampler(64 << 10).unwrap();
     sampler.enable_for(3).unwrap();
