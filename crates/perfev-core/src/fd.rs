@@ -81,7 +81,9 @@ impl Descriptor {
     /// So is `inherit` where it would make the target's `fork` fail: on a probe that is not
     /// [defined](Attr::define_probe), and on an event whose PMU demands a privilege that the target
     /// lacks, such as a breakpoint in the kernel or Intel's `any`. A target that gives up its
-    /// privilege later cannot be foreseen: watch that one without `inherit`.
+    /// privilege later cannot be foreseen: watch that one without `inherit`. Nor can a group that
+    /// is one too large for an Arm PMU, which the driver accepts while its leader is disabled
+    /// without `enable_on_exec`.
     pub fn open(attr: &Attr, scope: Scope<'_>, leader: Option<&Self>) -> Result<Self, OpenError> {
         inherit::check(attr, scope).map_err(|why| OpenError::invalid(OpenStep::Open, why))?;
         let probe =
