@@ -82,6 +82,30 @@ fn a_kprobe_counts_calls_and_returns() {
 }
 
 #[test]
+fn without_tracefs_an_inherited_kprobe_is_refused_with_the_way_out() {
+    require!(Need::Kprobes);
+    perfev_testkit::isolated(|| {
+        // Version 3, this thread; then CAP_PERFMON alone as effective and permitted.
+        let (mut header, sets) = ([0x2008_0522u32, 0], [0u32, 0, 0, 1 << 6, 1 << 6, 0]);
+        // SAFETY: `capset` reads a header and two rows of three; the others take no pointer.
+        unsafe {
+            libc::prctl(libc::PR_SET_KEEPCAPS, 1);
+            assert_eq!(libc::syscall(libc::SYS_setuid, 65_534), 0);
+            assert_eq!(libc::syscall(libc::SYS_capset, &raw mut header, &sets), 0);
+        }
+        let mut probe = builder("kprobe:ksys_write");
+        let error = probe.inherit(true).build().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::PermissionDenied, "{error}");
+        assert!(error.hint().unwrap().contains("/no-inherit/"), "{error}");
+        let write = writer();
+        assert_eq!(
+            count(&builder("kprobe:ksys_write/no-inherit/"), || write(3)),
+            3
+        );
+    });
+}
+
+#[test]
 fn a_uprobe_defined_in_tracefs_counts_in_user_mode() {
     // Definitions are shared by the whole machine, so this runs only where kprobes may.
     require!(Need::Kprobes, Need::Uprobes, Need::Tracefs);
