@@ -7,8 +7,10 @@ mod completions;
 mod diff;
 mod doctor;
 mod dump;
+mod event_args;
 mod events;
 mod exit;
+mod habits;
 mod list;
 mod lists;
 mod modes;
@@ -68,7 +70,14 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => match habits::answer(&error) {
+            Some(answer) => return exit::report(&exit::usage(answer)),
+            None => error.exit(),
+        },
+    };
+    let outcome = match cli.command {
         Command::Stat(args) => stat::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::List(args) => list::run(&args),

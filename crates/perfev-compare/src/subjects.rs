@@ -224,7 +224,7 @@ impl Events {
     fn open(&self, is_for_command: bool) -> Result<Option<CounterSet>> {
         let mut events = self.available.clone();
         for builder in events.entries_mut().filter_map(Entry::builder_mut) {
-            let is_kept_to_one_thread = builder.clone().inherit(false) == builder;
+            let is_kept_to_one_thread = builder.chosen_inherit() == Some(false);
             if is_kept_to_one_thread && is_for_command {
                 let cause = "a command is counted through inheritance";
                 let error = invalid(cause, "leave out no-inherit");

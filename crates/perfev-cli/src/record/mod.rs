@@ -1,6 +1,5 @@
 //! `perfev record`: samples a target into a perf.data file.
 
-mod event_args;
 mod options;
 mod output;
 
@@ -8,11 +7,11 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use event_args::EventArgs;
 use output::{OutputArgs, RotationSignal};
 use perfev::{Clock, SampleBranchFlag, SampleFlag, Wake};
 use perfev_recorder::{CallGraph, Notice, Rate, Recorder, RecorderBuilder, Summary};
 
+use crate::event_args::EventArgs;
 use crate::progress::Progress;
 use crate::workload::{Running, TargetArgs};
 use crate::{exit, terminal};
@@ -32,6 +31,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
+#[command(mut_arg("event", |arg| arg.help("Events to sample [default: cycles, or cpu-clock without a PMU]")))]
 pub struct Args {
     #[command(flatten)]
     events: EventArgs,
@@ -137,7 +137,13 @@ impl Args {
     /// Every setting but the target.
     fn settings(&self) -> Result<RecorderBuilder> {
         let mut settings = Recorder::builder();
-        self.events.add_to(&mut settings)?;
+        for (text, filter) in self.events.lists() {
+            let events = crate::events::parse(&[text])?;
+            match filter {
+                None => settings.events(&events),
+                Some(filter) => settings.filtered_events(&events, &filter),
+            };
+        }
         settings
             .inherit(!self.target.no_inherit)
             .delay(self.delay.unwrap_or_default())

@@ -6,7 +6,11 @@ use anyhow::Result;
 use clap::{ArgAction, ValueHint, value_parser};
 use perfev::events::EventList;
 
+use super::counters::Split;
+use super::cpu_times::with_cpu_times;
+use super::switching::Channels;
 use super::terms;
+use crate::event_args::EventArgs;
 use crate::lists::Names;
 use crate::workload::TargetArgs;
 use crate::{events, exit};
@@ -35,13 +39,52 @@ const DETAILED_EVENTS: [&str; 3] = [
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Events to count, such as cycles:u,page-faults; see `perfev list`
-    #[arg(short, long = "event", value_name = "EVENTS")]
-    events: Vec<String>,
+    #[command(flatten)]
+    events: EventArgs,
 
     /// Add cache events; twice or three times for more
     #[arg(short, long, action = ArgAction::Count)]
     detailed: u8,
+
+    /// Count no events by default, and only measure time
+    #[arg(short, long, conflicts_with = "detailed")]
+    null: bool,
+
+    /// Count every event in user mode only
+    #[arg(long, conflicts_with = "all_kernel")]
+    all_user: bool,
+
+    /// Count every event in kernel mode only
+    #[arg(long)]
+    all_kernel: bool,
+
+    /// Start counting after this many milliseconds; with -1, when --control says so
+    #[arg(
+        short = 'D',
+        long,
+        value_name = "MS",
+        default_value_t = 0,
+        hide_default_value = true
+    )]
+    #[arg(allow_negative_numbers = true, value_parser = value_parser!(i32).range(-1..))]
+    pub delay: i32,
+
+    /// Stop after counting for this many milliseconds, and end the command
+    #[arg(long, value_name = "MS", conflicts_with = "interval")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub timeout: Option<u32>,
+
+    /// Take `enable` and `disable` from fifo:PATH or fd:N, and acknowledge on a second after a comma
+    #[arg(long, value_name = "CHANNELS")]
+    pub control: Option<Channels>,
+
+    /// Run this shell command before each run, unmeasured
+    #[arg(long, value_name = "SCRIPT")]
+    pub pre: Option<String>,
+
+    /// Run this shell command after each run, unmeasured
+    #[arg(long, value_name = "SCRIPT")]
+    pub post: Option<String>,
 
     /// Run the command N times, and print the mean and its standard error
     #[arg(
@@ -66,11 +109,19 @@ pub struct Args {
     pub interval_count: Option<u32>,
 
     /// Print each CPU by itself; needs -a, -C or a cgroup
-    #[arg(short = 'A', long = "no-aggr", conflicts_with = "per_thread")]
+    #[arg(short = 'A', long = "no-aggr", group = "split")]
     pub per_cpu: bool,
 
+    /// Print each core by itself, with the sum of its CPUs
+    #[arg(long, group = "split")]
+    per_core: bool,
+
+    /// Print each socket by itself
+    #[arg(long, group = "split")]
+    per_socket: bool,
+
     /// Print each thread by itself; needs -p or -t
-    #[arg(long)]
+    #[arg(long, group = "split")]
     pub per_thread: bool,
 
     /// Count every event in each of these cgroups; -G pairs them with the events in order
@@ -98,11 +149,34 @@ pub struct Args {
     pub json: bool,
 
     /// Print to this file, or with - to stdout
-    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        group = "destination",
+        help_heading = "Output"
+    )]
     pub output: Option<PathBuf>,
 
+    /// Print to this descriptor
+    #[arg(long, value_name = "N", group = "destination", help_heading = "Output")]
+    pub log_fd: Option<u16>,
+
+    /// Separate thousands in the table, as is the default
+    #[arg(
+        short = 'B',
+        long,
+        overrides_with = "no_big_num",
+        help_heading = "Output"
+    )]
+    big_num: bool,
+
+    /// Do not separate thousands
+    #[arg(long, help_heading = "Output")]
+    pub no_big_num: bool,
+
     /// Add to the end of the file of -o
-    #[arg(long, requires = "output", help_heading = "Output")]
+    #[arg(long, requires = "destination", help_heading = "Output")]
     pub append: bool,
 
     /// Keep the totals in this file, for node_exporter's textfile collector
@@ -128,6 +202,8 @@ fn separator(text: &str) -> Result<String, &'static str> {
 pub struct Assignment {
     pub cgroup: Option<String>,
     pub events: EventList,
+    /// For each event, or empty.
+    pub filters: Vec<Option<String>>,
 }
 
 impl Assignment {
@@ -149,23 +225,48 @@ impl Args {
                 "--per-thread needs running tasks: add -p PID or -t TID",
             ));
         }
-        if args.per_cpu && !target.is_cpu_wide() && target.cpus.is_none() {
+        if !matches!(args.split(), Split::None | Split::PerThread)
+            && !target.is_cpu_wide()
+            && target.cpus.is_none()
+        {
             return Err(exit::usage(
-                "-A needs CPUs to tell apart: add -a or -C CPUS",
+                "-A, --per-core and --per-socket need CPUs to tell apart: add -a or -C CPUS",
             ));
         }
         Ok(args)
     }
 
+    pub fn split(&self) -> Split {
+        let splits = [
+            (self.per_cpu, Split::PerCpu),
+            (self.per_core, Split::PerCore),
+            (self.per_socket, Split::PerSocket),
+            (self.per_thread, Split::PerThread),
+        ];
+        let chosen = splits.into_iter().find(|&(is_chosen, _)| is_chosen);
+        chosen.map_or(Split::None, |(_, split)| split)
+    }
+
+    /// Whether only time is measured.
+    pub fn has_no_events(&self) -> bool {
+        self.null && self.events.lists().next().is_none()
+    }
+
+    /// Whether the events are switched while the target runs.
+    pub fn is_switched(&self) -> bool {
+        self.delay != 0 || self.control.is_some()
+    }
+
     pub fn assignments(&self) -> Result<Vec<Assignment>> {
-        let events = self.event_list()?;
+        let (events, filters) = self.event_list()?;
         let whole = |cgroup: Option<&&str>| Assignment {
             cgroup: cgroup.map(|&name| name.to_owned()),
             events: events.clone(),
+            filters: filters.clone(),
         };
         match &self.target.cgroup_names()[..] {
             cgroups @ ([] | [_]) => Ok(vec![whole(cgroups.first())]),
-            cgroups if self.for_each_cgroup.is_empty() => pair(&events, cgroups),
+            cgroups if self.for_each_cgroup.is_empty() => pair(&events, &filters, cgroups),
             cgroups => {
                 let is_first = |&index: &usize| !cgroups[..index].contains(&cgroups[index]);
                 let distinct = (0..cgroups.len()).filter(is_first);
@@ -174,28 +275,40 @@ impl Args {
         }
     }
 
-    fn event_list(&self) -> Result<EventList> {
-        let mut lists: Vec<&str> = self.events.iter().map(String::as_str).collect();
-        if lists.is_empty() {
-            let is_cpu_wide = self.target.is_cpu_wide();
-            lists = vec![
-                if is_cpu_wide {
-                    "cpu-clock"
-                } else {
-                    "task-clock"
-                },
-                USUAL_EVENTS,
-            ];
+    /// The events, and the filter of each.
+    fn event_list(&self) -> Result<(EventList, Vec<Option<String>>)> {
+        let usual: &[&str] = match self.target.is_cpu_wide() {
+            _ if self.has_no_events() => &["duration_time"],
+            _ if self.events.lists().next().is_some() => &[],
+            true => &["cpu-clock", USUAL_EVENTS],
+            false => &["task-clock", USUAL_EVENTS],
+        };
+        let added = usual
+            .iter()
+            .chain(DETAILED_EVENTS.iter().take(self.detailed.into()));
+        let named = self
+            .events
+            .lists()
+            .map(|(list, filter)| (with_cpu_times(list), filter));
+        let (mut events, mut filters) = (EventList::new(), Vec::new());
+        for (list, filter) in named.chain(added.map(|&list| (list.to_owned(), None))) {
+            events.append(match self.all_user || self.all_kernel {
+                true => terms::in_one_mode(events::parse_as_typed(&[list])?, self.all_kernel)?,
+                false => events::parse(&[list])?,
+            });
+            filters.resize(events.len(), filter);
         }
-        lists.extend(DETAILED_EVENTS.iter().take(self.detailed.into()));
-        let mut events = events::parse(&lists)?;
         terms::settle(&mut events, &self.target)?;
-        Ok(events)
+        Ok((events, filters))
     }
 }
 
 /// As in perf, the first cgroup belongs to the first event, and so on.
-fn pair(events: &EventList, cgroups: &[&str]) -> Result<Vec<Assignment>> {
+fn pair(
+    events: &EventList,
+    filters: &[Option<String>],
+    cgroups: &[&str],
+) -> Result<Vec<Assignment>> {
     if events.len() != cgroups.len() {
         return Err(exit::usage(format_args!(
             "-G takes one cgroup, or one for each event, but got {} for {}; \
@@ -205,7 +318,7 @@ fn pair(events: &EventList, cgroups: &[&str]) -> Result<Vec<Assignment>> {
         )));
     }
     let mut assignments: Vec<Assignment> = Vec::new();
-    let mut cgroups = cgroups.iter();
+    let (mut cgroups, mut filters) = (cgroups.iter(), filters.iter().cloned());
     for group in events.groups() {
         let mut own: Vec<_> = cgroups.by_ref().take(group.entries().len()).collect();
         own.dedup();
@@ -217,10 +330,16 @@ fn pair(events: &EventList, cgroups: &[&str]) -> Result<Vec<Assignment>> {
         let cgroup = Some((*cgroup).to_owned());
         let index = assignments.iter().position(|known| known.cgroup == cgroup);
         let index = index.unwrap_or_else(|| {
-            let events = EventList::new();
-            assignments.push(Assignment { cgroup, events });
+            let (events, filters) = Default::default();
+            assignments.push(Assignment {
+                cgroup,
+                events,
+                filters,
+            });
             assignments.len() - 1
         });
+        let own = filters.by_ref().take(group.entries().len());
+        assignments[index].filters.extend(own);
         assignments[index]
             .events
             .push_group(group.entries().iter().cloned());

@@ -15,6 +15,7 @@ pub const LATER_THREADS: &str =
 pub struct Table {
     colour: Colour,
     has_heading: bool,
+    separates_thousands: bool,
 }
 
 /// The widths of the columns that hold names.
@@ -26,10 +27,11 @@ struct Widths {
 }
 
 impl Table {
-    pub fn new(colour: Colour) -> Self {
+    pub fn new(colour: Colour, args: &Args) -> Self {
         Self {
             colour,
             has_heading: false,
+            separates_thousands: !args.no_big_num,
         }
     }
 
@@ -64,7 +66,14 @@ impl Table {
                 seconds.error_percent(),
             ),
         };
-        lines.extend([String::new(), elapsed, String::new()]);
+        lines.extend((!rows.is_empty()).then(String::new));
+        lines.extend([elapsed, String::new()]);
+        if let Some(times) = tally.cpu_times().filter(|_| args.repeat == 1) {
+            for (time, mode) in times.iter().zip(["user", "sys"]) {
+                lines.push(format!("{:18.9} seconds {mode}", time.mean() / 1e9));
+            }
+            lines.push(String::new());
+        }
         lines
     }
 
@@ -89,6 +98,7 @@ impl Table {
 
     fn line(&self, row: &Row<'_>, widths: Widths, has_spread: bool) -> String {
         let value = match row.is_measured() {
+            true if !self.separates_thousands => format!("{:>18}", row.value_text()),
             true => format!("{:>18}", with_thousands(&row.value_text())),
             false => self
                 .colour
@@ -97,7 +107,7 @@ impl Table {
         let Widths { scope, unit, event } = widths;
         let mut line = format!(
             "{:scope$}{value} {:unit$} {:event$}",
-            escape(&row.scope_text().unwrap_or_default()),
+            escape(&scope_text(row).unwrap_or_default()),
             escape(row.count.unit()),
             event_text(row),
         );
@@ -124,7 +134,7 @@ impl Widths {
             widths.max()
         };
         Self {
-            scope: widest(&|row| row.scope_text()).map_or(0, |width| width + 1),
+            scope: widest(&scope_text).map_or(0, |width| width + 1),
             unit: widest(&|row| Some(row.count.unit().into()))
                 .unwrap_or(0)
                 .max(4),
@@ -133,6 +143,14 @@ impl Widths {
                 .clamp(24, 60),
         }
     }
+}
+
+fn scope_text(row: &Row<'_>) -> Option<String> {
+    let name = row.scope_text()?;
+    Some(match row.scope_len() {
+        Some(len) => format!("{name:12} {len:3}"),
+        None => name,
+    })
 }
 
 fn event_text(row: &Row<'_>) -> String {
@@ -207,6 +225,9 @@ impl Reasons {
 }
 
 fn reason(row: &Row<'_>) -> Option<String> {
+    if row.is_cpu_time() && !row.is_measured() {
+        return Some("known only for a whole run of a measured command; try task-clock".into());
+    }
     let Some(error) = row.count.error() else {
         let estimated =
             "estimated, since the PMU's counters were shared; count fewer events for exact values";

@@ -21,6 +21,7 @@ pub fn csv(row: &Row<'_>, extras: Extras, separator: &str) -> String {
     let mut fields = Vec::new();
     fields.extend(extras.time.map(|time| format!("{:>16}", seconds(time))));
     fields.extend(row.scope_text().as_deref().map(inert));
+    fields.extend(row.scope_len().map(|len| len.to_string()));
     fields.extend([
         row.value_text(),
         inert(row.count.unit()),
@@ -74,6 +75,10 @@ pub fn json(row: &Row<'_>, extras: Extras) -> String {
     match &row.place.scope {
         Scope::Whole => {}
         Scope::Cpu(cpu) => add("cpu", string(&cpu.to_string())),
+        Scope::Cpus { kind, name, len } => {
+            add(kind, string(name));
+            add("aggregate-number", len.to_string());
+        }
         Scope::Thread(name) => add("thread", string(name)),
     }
     let value = match row.value() {

@@ -14,11 +14,14 @@ use super::machine::{self, Extras};
 use super::prometheus::Textfile;
 use super::rows::Tally;
 use crate::terminal::{self, Colour, escape};
+use crate::workload::inherited_file;
 
 pub struct Output<'a> {
     args: &'a Args,
     /// Opened only once the counters have, so that a mistake leaves an earlier file as it was.
     stream: Option<(Box<dyn Write>, Table)>,
+    /// That of `--log-fd`, until it becomes the stream.
+    inherited: Option<File>,
     textfile: Option<Textfile>,
     is_textfile_failing: bool,
     reasons: Reasons,
@@ -28,9 +31,11 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(args: &'a Args) -> Self {
-        Self {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        let inherit = |number| inherited_file(number, File::options().append(true));
+        Ok(Self {
             args,
+            inherited: args.log_fd.map(inherit).transpose()?,
             stream: None,
             textfile: None,
             is_textfile_failing: false,
@@ -41,7 +46,7 @@ impl<'a> Output<'a> {
                 .into_iter()
                 .collect(),
             warnings_given: Vec::new(),
-        }
+        })
     }
 
     fn is_machine_readable(&self) -> bool {
@@ -50,7 +55,10 @@ impl<'a> Output<'a> {
 
     /// An agent that only feeds Prometheus would fill its log with rows.
     fn prints_rows(&self) -> bool {
-        self.args.prometheus.is_none() || self.args.output.is_some() || self.is_machine_readable()
+        self.args.prometheus.is_none()
+            || self.args.output.is_some()
+            || self.args.log_fd.is_some()
+            || self.is_machine_readable()
     }
 
     /// Called before each run.
@@ -63,7 +71,7 @@ impl<'a> Output<'a> {
                 .map(Textfile::new)
                 .transpose()?;
             let (stream, colour) = self.open_stream()?;
-            self.stream = Some((stream, Table::new(colour)));
+            self.stream = Some((stream, Table::new(colour, self.args)));
         }
         counters.caveats().for_each(|caveat| self.warn(caveat));
         Ok(())
@@ -88,7 +96,11 @@ impl<'a> Output<'a> {
         self.warnings_given.push(warning);
     }
 
-    fn open_stream(&self) -> Result<(Box<dyn Write>, Colour)> {
+    fn open_stream(&mut self) -> Result<(Box<dyn Write>, Colour)> {
+        if let Some(file) = self.inherited.take() {
+            let colour = Colour::of(&file);
+            return Ok((Box::new(file), colour));
+        }
         let path = match &self.args.output {
             None => return Ok((Box::new(io::stderr()), Colour::of(&io::stderr()))),
             Some(path) if path.as_os_str() == "-" => {
@@ -121,7 +133,11 @@ impl<'a> Output<'a> {
         let Some((stream, table)) = self.stream.as_mut().filter(|_| tally.runs() > 0) else {
             return Ok(());
         };
-        let rows = tally.rows();
+        let rows = if args.has_no_events() {
+            Vec::new()
+        } else {
+            tally.rows()
+        };
         let extras = Extras {
             time,
             has_variance: args.repeat > 1,
@@ -151,7 +167,8 @@ impl<'a> Output<'a> {
             lines
         };
         // One write, so that the command's own output does not land inside a row.
-        let written = stream.write_all((lines.join("\n") + "\n").as_bytes());
+        let text: String = lines.into_iter().map(|line| line + "\n").collect();
+        let written = stream.write_all(text.as_bytes());
         written
             .and_then(|()| stream.flush())
             .context("cannot write the counts")

@@ -79,14 +79,17 @@ impl Textfile {
 }
 
 fn exposition(rows: &[Row<'_>]) -> String {
-    let measured = rows.iter().filter_map(|row| {
-        let reading = row
-            .count
-            .reading()
-            .ok()
-            .filter(|reading| reading.scaled().is_some())?;
-        Some((row, labels(row), reading))
-    });
+    let measured = rows
+        .iter()
+        .filter(|row| !row.is_cpu_time())
+        .filter_map(|row| {
+            let reading = row
+                .count
+                .reading()
+                .ok()
+                .filter(|reading| reading.scaled().is_some())?;
+            Some((row, labels(row), reading))
+        });
     let measured: Vec<_> = measured.collect();
     let mut text = String::new();
     let mut family = |name: &str, help: &str, kind: &str, series: Vec<String>| {
@@ -131,6 +134,7 @@ fn labels(row: &Row<'_>) -> String {
     match &row.place.scope {
         Scope::Whole => {}
         Scope::Cpu(cpu) => labels.push(label("cpu", &cpu.to_string())),
+        Scope::Cpus { kind, name, .. } => labels.push(label(kind, name)),
         Scope::Thread(name) => labels.push(label("thread", name)),
     }
     labels.join(",")

@@ -7,6 +7,8 @@ use anyhow::Result;
 use perfev::{Count, Counts, ErrorKind, Metric, Reading};
 
 use super::counters::{Place, Scope};
+use super::cpu_times::CPU_TIMES;
+use crate::workload::CpuTimes;
 
 /// The mean and variance of a series, by Welford's method.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,6 +59,8 @@ pub struct Tally {
     parts: Vec<Part>,
     index_of: HashMap<Place, usize>,
     seconds: Series,
+    /// In nanoseconds, in the order of [`CPU_TIMES`].
+    cpu_times: [Series; 2],
 }
 
 impl Tally {
@@ -85,6 +89,17 @@ impl Tally {
         Ok(())
     }
 
+    pub fn add_cpu_times(&mut self, times: CpuTimes) {
+        for (series, time) in self.cpu_times.iter_mut().zip(times) {
+            series.push(time.as_nanos() as f64);
+        }
+    }
+
+    /// The mean user and system time in nanoseconds, if every run had them.
+    pub fn cpu_times(&self) -> Option<[Series; 2]> {
+        Some(self.cpu_times).filter(|times| times[0].len == self.runs())
+    }
+
     pub fn runs(&self) -> u32 {
         self.seconds.len
     }
@@ -106,6 +121,10 @@ impl Tally {
                     .and_modify(|n| *n += 1)
                     .or_insert(1);
                 let key = (&part.place.cgroup, count.name(), occurrence);
+                let series = match cpu_time_index(count) {
+                    Some(index) => self.cpu_times().unwrap_or_default()[index],
+                    None => series,
+                };
                 let row = Row {
                     place: &part.place,
                     count,
@@ -124,6 +143,11 @@ impl Tally {
         }
         by_event.into_iter().flatten().collect()
     }
+}
+
+fn cpu_time_index(count: &Count) -> Option<usize> {
+    let index = CPU_TIMES.iter().position(|&name| name == count.name());
+    index.filter(|_| count.is_duration_time())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,8 +172,19 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// Whether it is `user_time` or `system_time`, whose `count` only holds its place.
+    pub fn is_cpu_time(&self) -> bool {
+        cpu_time_index(self.count).is_some()
+    }
+
     /// The mean over the runs.
     pub fn value(&self) -> Value {
+        if self.is_cpu_time() {
+            return match self.series.len {
+                0 => Value::NotCounted,
+                _ => Value::Real(self.series.mean),
+            };
+        }
         let reading = match self.count.reading() {
             Ok(reading) => reading,
             Err(error) if error.kind() == ErrorKind::NotScheduled => return Value::NotCounted,
@@ -183,12 +218,20 @@ impl Row<'_> {
         metric.map(Metric::abbreviated)
     }
 
-    /// `CPU3` or `NAME-TID`, if the target is split.
+    /// `CPU3`, `S0-D0-C1` or `NAME-TID`, if the target is split.
     pub fn scope_text(&self) -> Option<String> {
         match &self.place.scope {
             Scope::Whole => None,
             Scope::Cpu(cpu) => Some(format!("CPU{cpu}")),
-            Scope::Thread(name) => Some(name.clone()),
+            Scope::Cpus { name, .. } | Scope::Thread(name) => Some(name.clone()),
+        }
+    }
+
+    /// How many CPUs a core or a socket has.
+    pub fn scope_len(&self) -> Option<usize> {
+        match self.place.scope {
+            Scope::Cpus { len, .. } => Some(len),
+            _ => None,
         }
     }
 
@@ -197,7 +240,10 @@ impl Row<'_> {
     }
 
     pub fn time_running(&self) -> Duration {
-        self.reading().time_running() / self.runs
+        match self.is_cpu_time() {
+            true => Duration::from_nanos(self.series.mean as u64),
+            false => self.reading().time_running() / self.runs,
+        }
     }
 
     /// For how much of the time it counted, unless that is all of it.

@@ -36,6 +36,32 @@ pub fn settle(events: &mut EventList, target: &TargetArgs) -> Result<()> {
     Ok(())
 }
 
+/// For `--all-user` and `--all-kernel`. As in perf the names stay, and a clock counts both modes.
+pub fn in_one_mode(mut events: EventList, is_kernel: bool) -> Result<EventList> {
+    for entry in events.entries_mut() {
+        let (name, has_modifier) = (entry.name().to_owned(), entry.has_mode_modifier());
+        let Some(builder) = entry.builder_mut().filter(|builder| !is_clock(builder)) else {
+            continue;
+        };
+        let modes = (
+            builder.attr().exclude_user(),
+            builder.attr().exclude_kernel(),
+        );
+        if has_modifier && modes != (is_kernel, !is_kernel) {
+            let flag = if is_kernel {
+                "--all-kernel"
+            } else {
+                "--all-user"
+            };
+            return Err(exit::usage(format_args!(
+                "{name} and {flag} differ in their modes; drop one"
+            )));
+        }
+        builder.exclude_user(is_kernel).exclude_kernel(!is_kernel);
+    }
+    Ok(events)
+}
+
 fn ignored_by_kernel(builder: &Builder, target: &TargetArgs) -> Option<&'static str> {
     let attr = builder.attr();
     let is_counted_by_kernel = matches!(
@@ -48,7 +74,7 @@ fn ignored_by_kernel(builder: &Builder, target: &TargetArgs) -> Option<&'static 
         } else if is_counted_by_kernel && attr.exclude_host() {
             "only a hardware PMU tells guests from the host, so this would count the host; drop `G`"
         } else if is_clock(builder) && attr.exclude_user() {
-            "a clock counts user mode whatever its modifiers say; drop them"
+            "a clock counts user mode whatever its modifiers say; drop them, or count system_time"
         } else if is_clock(builder) && attr.exclude_idle() && target.is_cpu_wide() {
             "a CPU's clock runs while it is idle; drop `I`"
         } else {

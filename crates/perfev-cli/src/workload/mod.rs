@@ -9,14 +9,15 @@ mod signals;
 mod task;
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::fs::{File, OpenOptions};
+use std::process::{Command, ExitStatus};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueHint;
 use perfev::{Builder, CpuSet, ErrorKind, HeldCommand, Target};
 
 pub use os::Signals;
-pub use running::Running;
+pub use running::{CpuTimes, Running};
 use task::Task;
 
 use crate::exit;
@@ -48,12 +49,36 @@ pub struct TargetArgs {
     pub cgroups: Vec<Names>,
 
     /// Leave out the threads and processes that the target starts
-    #[arg(long)]
+    #[arg(short = 'i', long)]
     pub no_inherit: bool,
 
     /// The command to measure; with another target, it only sets the duration
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,
+}
+
+/// Runs a shell command, unmeasured, under the limits that we started with.
+pub fn run_in_shell(script: &str) -> Result<ExitStatus> {
+    let run = || Command::new("sh").args(["-c", script]).status();
+    os::raise_descriptor_limit_after(run).context("cannot start sh")
+}
+
+/// A descriptor that we were started with. Ask before opening any, or the number may be one of ours.
+pub fn inherited_file(number: u16, access: &OpenOptions) -> Result<File> {
+    // A copy shares the position in a file, and can be a socket. Sandboxes forbid making one.
+    #[cfg(target_os = "linux")]
+    if std::fs::symlink_metadata(format!("/dev/fd/{number}")).is_ok() {
+        use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+        let copy = pidfd_open(getpid(), PidfdFlags::empty())
+            .and_then(|own| pidfd_getfd(own, number.into(), PidfdGetfdFlags::empty()));
+        if let Ok(copy) = copy {
+            return Ok(copy.into());
+        }
+    }
+    let file = access.open(format!("/dev/fd/{number}"));
+    file.with_context(|| {
+        format!("cannot use descriptor {number}; open it first, as with {number}>FILE")
+    })
 }
 
 impl TargetArgs {
@@ -177,6 +202,16 @@ impl Workload<'_> {
         match &args.cpus {
             Some(cpus) => target.on(cpus.clone()),
             None => target,
+        }
+    }
+
+    /// Like [`target_in`](Self::target_in), for events that must not switch on at the `exec`.
+    pub fn waiting_target_in(&self, cgroup: Option<&str>) -> Target {
+        match &self.held {
+            Some(held) if !self.args.is_attached() && !self.args.is_cpu_wide() => {
+                Target::thread(held.id())
+            }
+            _ => self.target_in(cgroup),
         }
     }
 

@@ -37,6 +37,8 @@ impl Signals {
 
     pub fn set_command(&self, _: Option<&Child>) {}
 
+    pub fn wake(&self) {}
+
     pub fn terminate_command(&self) {}
 
     pub fn sleep(&self, _: Option<Instant>) -> io::Result<()> {

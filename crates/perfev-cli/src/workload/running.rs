@@ -1,7 +1,7 @@
 //! Waiting for the end of a measurement: the command's, the target's, or a signal.
 
 use std::io::{self, IsTerminal};
-use std::process::Child;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use super::os::{self, Signals};
@@ -18,10 +18,16 @@ const GRACE_AFTER_SIGTERM: Duration = Duration::from_secs(2);
 /// A command that ends sooner after Ctrl-C needs no explanation.
 const QUIET_WAIT: Duration = Duration::from_millis(500);
 
+/// What a command and the children that it waited for spent in user mode, and in the kernel.
+pub type CpuTimes = [Duration; 2];
+
 /// A measurement under way. Dropping it ends the command.
 #[derive(Debug)]
 pub struct Running {
     child: Option<Child>,
+    /// The code to exit with, once the command is no more.
+    code: u8,
+    cpu_times: Option<CpuTimes>,
     tasks: Vec<Task>,
     next_task_check: Instant,
     signals: &'static Signals,
@@ -34,6 +40,8 @@ impl Running {
         signals.set_command(child.as_ref());
         Self {
             child,
+            code: 0,
+            cpu_times: None,
             tasks,
             next_task_check: Instant::now(),
             signals,
@@ -86,16 +94,30 @@ impl Running {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(false);
             }
-            let task_check = (!self.tasks.is_empty()).then_some(self.next_task_check);
-            let wakeups = [deadline, task_check, self.explanation_due()];
-            self.signals.sleep(wakeups.into_iter().flatten().min())?;
+            self.sleep(deadline)?;
         }
         Ok(true)
     }
 
+    /// Returns by the deadline, and whenever the end may have come.
+    pub fn sleep(&mut self, deadline: Option<Instant>) -> io::Result<()> {
+        let task_check = (!self.tasks.is_empty()).then_some(self.next_task_check);
+        let wakeups = [deadline, task_check, self.explanation_due()];
+        self.signals.sleep(wakeups.into_iter().flatten().min())
+    }
+
+    /// Ends the command if it still runs. After a signal it does not wait for that, since the
+    /// results come first.
+    pub fn cpu_times(&mut self) -> io::Result<Option<CpuTimes>> {
+        if !self.is_interrupted() || self.has_command_exited()? {
+            self.stop()?;
+        }
+        Ok(self.cpu_times)
+    }
+
     /// Ends the command if it still runs, and gives the code to exit with.
     pub fn finish(mut self) -> io::Result<u8> {
-        self.stop()
+        self.stop().map(|()| self.code)
     }
 
     /// Like [`finish`](Self::finish), given how the measurement went. Our failure is no reason to
@@ -118,9 +140,9 @@ impl Running {
         Ok(if has_failed { exit::FAILURE } else { code })
     }
 
-    fn stop(&mut self) -> io::Result<u8> {
-        let Some(mut child) = self.child.take() else {
-            return Ok(0);
+    fn stop(&mut self) -> io::Result<()> {
+        let Some(child) = self.child.take() else {
+            return Ok(());
         };
         let grace = match self.signals.received() {
             None => Duration::ZERO,
@@ -133,10 +155,12 @@ impl Running {
         }
         let has_exited = ends_by_itself || self.exits_within(&child, GRACE_AFTER_SIGTERM)?;
         self.signals.set_command(None);
+        self.code = self.signals.received().map_or(0, os::exit_code_of_signal);
         if has_exited {
-            let code = os::exit_code(child.wait()?);
+            let (status, cpu_times) = reap(child)?;
+            self.cpu_times = cpu_times;
             if ends_by_itself && !self.signals.is_urgent() {
-                return Ok(code);
+                self.code = os::exit_code(status);
             }
         } else {
             let pid = child.id();
@@ -144,7 +168,7 @@ impl Running {
                 "the command still runs after SIGTERM, as process {pid}"
             ));
         }
-        Ok(self.signals.received().map_or(0, os::exit_code_of_signal))
+        Ok(())
     }
 
     fn exits_within(&self, child: &Child, time: Duration) -> io::Result<bool> {
@@ -159,6 +183,14 @@ impl Running {
         }
         Ok(true)
     }
+}
+
+fn reap(mut child: Child) -> io::Result<(ExitStatus, Option<CpuTimes>)> {
+    #[cfg(target_os = "linux")]
+    return wait4::Wait4::wait4(&mut child)
+        .map(|ended| (ended.status, Some([ended.rusage.utime, ended.rusage.stime])));
+    #[cfg(not(target_os = "linux"))]
+    Ok((child.wait()?, None))
 }
 
 impl Drop for Running {

@@ -34,6 +34,7 @@ pub struct Signals {
     command: Mutex<Option<Pid>>,
     /// Gets a byte with each decision and each child's exit, so none is missed before a sleep.
     wakeups: UnixStream,
+    waker: UnixStream,
 }
 
 impl Signals {
@@ -63,12 +64,9 @@ impl Signals {
             handles_interrupt: AtomicBool::new(false),
             command: Mutex::new(None),
             wakeups,
-        });
-        let watcher = Watcher {
-            signals,
-            delivery,
             waker,
-        };
+        });
+        let watcher = Watcher { signals, delivery };
         thread::Builder::new().spawn(|| watcher.run())?;
         Ok(signals)
     }
@@ -118,6 +116,12 @@ impl Signals {
         }
     }
 
+    /// Ends the present [sleep](Self::sleep), or the next.
+    pub fn wake(&self) {
+        // A full socket wakes the sleeper too.
+        let _ = (&self.waker).write(&[0]);
+    }
+
     /// Returns at the deadline, or on a signal or a child's exit since the last call.
     pub fn sleep(&self, deadline: Option<Instant>) -> io::Result<()> {
         wait_for_input(&self.wakeups, deadline)?;
@@ -129,7 +133,6 @@ impl Signals {
 struct Watcher {
     signals: &'static Signals,
     delivery: SignalDelivery<UnixStream, WithRawSiginfo>,
-    waker: UnixStream,
 }
 
 #[derive(Clone, Copy)]
@@ -207,8 +210,7 @@ impl Watcher {
 
     fn decide(&mut self, must_stop: bool) {
         self.signals.must_stop.store(must_stop, Ordering::SeqCst);
-        // A full socket wakes the sleeper too.
-        let _ = self.waker.write(&[0]);
+        self.signals.wake();
     }
 }
 

@@ -30,3 +30,61 @@ fn a_closed_pipe_ends_quietly() {
         assert_eq!(outcome.stderr, "");
     }
 }
+
+#[test]
+fn what_only_perf_has_gets_one_line_with_advice() {
+    for (arguments, advice) in [
+        (
+            "stat --per-die -a",
+            "lacks perf's --per-die; use --per-socket",
+        ),
+        ("stat -S true", "--pre sync"),
+        ("stat -avv", "-v; "),
+        ("record --uid=0", "pgrep"),
+        ("report --no-tui", "leave it out"),
+        ("top", "perfev record"),
+    ] {
+        let outcome = run(&mut perfev(arguments));
+        assert_eq!(
+            (outcome.code, outcome.stderr.lines().count()),
+            (Some(2), 1),
+            "{outcome:?}"
+        );
+        assert!(outcome.stderr.contains(advice), "{outcome:?}");
+    }
+    assert!(
+        run(&mut perfev("stat --repaet 2"))
+            .stderr
+            .contains("'--repeat'")
+    );
+}
+
+/// perf lists its own flags, so this cannot go out of step with it unnoticed.
+#[test]
+fn no_flag_of_perfs_is_unknown() {
+    perfev_testkit::require!(Tool("perf"));
+    let mut unknown = Vec::new();
+    for subcommand in ["stat", "record", "report", "script", "list"] {
+        let usage = run(std::process::Command::new("perf").args([subcommand, "-h"]));
+        let usage = usage.stdout + &usage.stderr;
+        let lines = usage
+            .lines()
+            .filter(|line| line.starts_with("    -") || line.starts_with("        --"));
+        let flags = lines.flat_map(|line| {
+            let words = line
+                .split_whitespace()
+                .take_while(|word| word.starts_with('-'));
+            words.map(|word| word.split([',', '[', '=']).next().unwrap())
+        });
+        let flags: Vec<_> = flags.collect();
+        assert!(flags.len() > 3, "{usage}");
+        for flag in flags {
+            // The last flag stops it before anything runs.
+            let said = run(&mut perfev(&format!("{subcommand} {flag} --no-such-flag"))).stderr;
+            if said.contains(&format!("unexpected argument '{flag}'")) {
+                unknown.push(format!("{subcommand} {flag}"));
+            }
+        }
+    }
+    assert!(unknown.is_empty(), "{unknown:?}");
+}

@@ -113,7 +113,7 @@ impl Counter {
     }
 
     /// A handle to another event of this counter's group.
-    pub(super) fn sibling(&self, member: usize) -> Self {
+    pub(crate) fn sibling(&self, member: usize) -> Self {
         Self {
             shared: Arc::clone(&self.shared),
             member,

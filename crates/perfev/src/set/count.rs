@@ -67,6 +67,14 @@ pub(super) struct Span {
 }
 
 impl Outcome {
+    /// If either has failed, so has the sum.
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::Read(a, _), Self::Read(b, _)) => Self::Read(*a + *b, None),
+            (Self::Read(..), other) | (other, _) => other.clone(),
+        }
+    }
+
     pub(super) fn between(start: Option<Snapshot>, end: Snapshot) -> Result<Self> {
         let reading = match &start {
             Some(start) => end.since(start)?,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::count::{Count, Label, Outcome};
 use super::metric;
-use crate::{Caveat, Error, Result, Snapshot};
+use crate::{Caveat, CpuSet, Error, Result, Snapshot};
 
 type Entries = Vec<(Arc<Label>, Outcome)>;
 
@@ -144,13 +144,7 @@ impl Counts {
             let cause = "the counts are of different events";
             return Err(Error::invalid(cause, "open both sets from one list"));
         }
-        let add = |(a, b): (&Count, &Count)| {
-            let outcome = match (&a.outcome, &b.outcome) {
-                (Outcome::Read(a, _), Outcome::Read(b, _)) => Outcome::Read(*a + *b, None),
-                (Outcome::Read(..), other) | (other, _) => other.clone(),
-            };
-            (Arc::clone(&a.label), outcome)
-        };
+        let add = |(a, b): (&Count, &Count)| (Arc::clone(&a.label), a.outcome.plus(&b.outcome));
         let entries = self.iter().zip(other).map(add).collect();
         let mut sum = self.derived(
             entries,
@@ -175,6 +169,36 @@ impl Counts {
     /// As for [`Snapshot::per_cpu`], and for a [sum](Self::plus).
     pub fn per_cpu(&self) -> Result<Vec<(u32, Self)>> {
         self.split(Snapshot::per_cpu)
+    }
+
+    /// The sum of the CPUs that have the same key, such as those of a core or a socket, with those
+    /// CPUs. The parts are in the order of their keys, and cannot be split or subtracted.
+    ///
+    /// # Errors
+    ///
+    /// As for [`per_cpu`](Self::per_cpu).
+    pub fn per_cpu_group<K: Ord>(
+        &self,
+        mut key_of: impl FnMut(u32) -> K,
+    ) -> Result<Vec<(K, CpuSet, Self)>> {
+        let mut groups = BTreeMap::<K, Vec<(u32, Self)>>::new();
+        for part in self.per_cpu()? {
+            groups.entry(key_of(part.0)).or_default().push(part);
+        }
+        let sum = |(key, parts): (K, Vec<(u32, Self)>)| {
+            let total = |Count { label, .. }: &Count| {
+                let all = parts.iter().flat_map(|(_, part)| part);
+                let own = all.filter(|count| Arc::ptr_eq(&count.label, label));
+                let outcome = own
+                    .map(|count| count.outcome.clone())
+                    .reduce(|a, b| a.plus(&b))?;
+                Some((Arc::clone(label), outcome))
+            };
+            let entries = self.iter().filter_map(total).collect();
+            let cpus = parts.iter().map(|&(cpu, _)| cpu).collect();
+            (key, cpus, self.derived(entries, Vec::new(), self.elapsed))
+        };
+        Ok(groups.into_iter().map(sum).collect())
     }
 
     /// The part of each thread that existed when the set opened, in ascending order of id. Threads

@@ -124,6 +124,27 @@ impl CounterSet {
         Ok(set)
     }
 
+    /// Sets a [filter](Counter::set_filter) on the event at this place among the list's entries.
+    /// One that did not open keeps its own error.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Counter::set_filter`], and if the place holds no event of the kernel's.
+    pub fn set_filter(&self, entry: usize, filter: &str) -> Result<()> {
+        let mut groups = self.groups.iter();
+        let member = groups.find_map(|(leader, entries)| {
+            Some(leader.sibling(entries.iter().position(|&each| each == entry)?))
+        });
+        match (member, self.entries.get(entry)) {
+            (Some(member), _) => member.set_filter(filter),
+            (None, Some((_, Outcome::Failed(_)))) => Ok(()),
+            _ => Err(crate::Error::invalid(
+                format!("entry {entry} of the list is no event of the kernel's"),
+                "filter a tracepoint or a probe",
+            )),
+        }
+    }
+
     /// Starts counting, or goes on. On a [held command](crate::HeldCommand) it only restarts the
     /// wall clock, since the events switch on at `exec`. Likewise, the first call leaves events
     /// with [`enable_on_exec`](crate::Builder::enable_on_exec) to wait for it.

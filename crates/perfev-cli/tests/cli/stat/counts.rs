@@ -12,7 +12,7 @@ fn first_count(tool: &mut Command, steps: &str) -> u64 {
     csv_of(running(tool, steps))[0][0].parse().unwrap()
 }
 
-fn perf_stat(flags: &str) -> Command {
+pub fn perf_stat(flags: &str) -> Command {
     let mut perf = Command::new("perf");
     perf.arg("stat").args(flags.split(' ')).env("LC_ALL", "C");
     perf

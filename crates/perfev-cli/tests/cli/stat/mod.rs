@@ -2,6 +2,7 @@
 
 mod counts;
 mod formats;
+mod habits;
 mod lab;
 mod lifetime;
 mod prometheus;

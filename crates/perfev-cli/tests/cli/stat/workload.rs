@@ -122,6 +122,16 @@ fn follows_its_steps() {
                 let steps = argument.replace('+', " ");
                 panic!("{}", again.args(ARGUMENTS).env(STEPS, steps).exec());
             }
+            "spin" => perfev_testkit::spin(Duration::from_millis(argument.parse().unwrap())),
+            "ask" => {
+                fs::write("requests", format!("{argument}\n")).unwrap();
+                let mut ack = [0; 5];
+                fs::File::open("acks")
+                    .unwrap()
+                    .read_exact(&mut ack)
+                    .unwrap();
+                assert_eq!(&ack, b"ack\n\0");
+            }
             "sleep" => thread::sleep(Duration::from_millis(argument.parse().unwrap())),
             "wait" => {
                 io::stderr()

@@ -1,25 +1,19 @@
 //! `-e` and `--filter`, whose order matters.
 
-use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use perfev_recorder::RecorderBuilder;
 
 /// Each `-e`, with the filters that follow it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct EventArgs(Vec<(String, Vec<String>)>);
 
 impl EventArgs {
-    pub fn add_to(&self, settings: &mut RecorderBuilder) -> Result<()> {
-        for (text, filters) in &self.0 {
-            let events = crate::events::parse(&[text])?;
-            match &filters[..] {
-                [] => settings.events(&events),
-                [only] => settings.filtered_events(&events, only),
-                all => settings.filtered_events(&events, &format!("({})", all.join(") && ("))),
-            };
-        }
-        Ok(())
+    /// Each list, with what its filters come to together.
+    pub fn lists(&self) -> impl Iterator<Item = (&str, Option<String>)> {
+        self.0.iter().map(|(text, filters)| match &filters[..] {
+            [] | [_] => (&**text, filters.first().cloned()),
+            all => (&**text, Some(format!("({})", all.join(") && (")))),
+        })
     }
 }
 
@@ -28,10 +22,10 @@ impl clap::Args for EventArgs {
         let events = Arg::new("event")
             .short('e')
             .value_name("EVENT,...")
-            .help("Events to sample [default: cycles, or cpu-clock without a PMU]");
+            .help("Events, such as cycles:u,page-faults; see `perfev list`");
         let filter = Arg::new("filter")
             .value_name("FILTER")
-            .help("Sample the tracepoints of the preceding -e only where this holds, as 'fd == 2'");
+            .help("Take the tracepoints of the preceding -e only where this holds, as 'fd == 2'");
         command.args(
             [events.long("event"), filter.long("filter")].map(|arg| arg.action(ArgAction::Append)),
         )
