@@ -118,9 +118,10 @@ impl Judge {
         limit: Option<f64>,
     ) -> Result<Option<String>> {
         let name = &series.name;
-        let doubt = series.doubt.as_ref().map(|doubt| {
-            Error::new(ErrorKind::TimeShared, doubt).with_hint("count fewer events at once")
-        });
+        let doubt = series
+            .doubt
+            .as_ref()
+            .map(|doubt| Error::new(ErrorKind::Other, doubt));
         let Some(error) = gap.or(doubt.as_ref()) else {
             return Ok(None);
         };

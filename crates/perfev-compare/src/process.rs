@@ -1,9 +1,9 @@
 //! One run of a command, with its time and its peak memory.
 //!
 //! At `exec`, Linux notes the size of the memory that the process leaves as part of its peak. A
-//! child that is spawned the quick way leaves ours, and a forked one only our anonymous pages.
+//! child that is spawned the quick way leaves ours, and a held one, which is forked, only our anonymous pages.
 
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -19,18 +19,10 @@ pub(crate) struct Exit {
     pub(crate) peak_memory: Option<u64>,
 }
 
-pub(crate) fn run(name: &str, mut command: Command, forks: bool) -> Result<Exit> {
-    #[cfg(unix)]
-    if forks {
-        // It changes nothing, but `posix_spawn` cannot do it.
-        let group = rustix::process::getegid().as_raw();
-        std::os::unix::process::CommandExt::gid(&mut command, group);
-    }
-    #[cfg(not(unix))]
-    let _ = forks;
-    let start = Instant::now();
-    let ended = command.spawn().and_then(wait);
-    let wall_time = start.elapsed();
+pub(crate) fn run(name: &str, start: impl FnOnce() -> io::Result<Child>) -> Result<Exit> {
+    let started = Instant::now();
+    let ended = start().and_then(wait);
+    let wall_time = started.elapsed();
     match ended {
         Ok((status, peak_memory)) if status.success() => Ok(Exit {
             wall_time,

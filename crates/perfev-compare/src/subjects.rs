@@ -4,13 +4,16 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use perfev::events::{Entry, EventList};
-use perfev::{Builder, Count, CounterSet, Counts, Error, ErrorKind, Target};
+use perfev::{Builder, Count, CounterSet, Counts, CpuSet, Error, ErrorKind, HeldCommand, Target};
 
 use crate::limits::is_same;
+use crate::process::Exit;
 use crate::{PEAK_MEMORY, Result, WALL_TIME, invalid, process};
 
 /// A small command's memory shows only if it is forked, which is slower, so only this often.
 const FORKED_RUNS: usize = 10;
+/// With more, perfev sees that the kernel has ended the events only of a command that was held.
+const MAX_WATCHED_CPUS: usize = 32;
 /// The first pays for cold code and any may be interrupted, so the least of them is the overhead.
 const EMPTY_RUNS: usize = 5;
 
@@ -76,7 +79,9 @@ impl Series {
         }
         let reading = count.reading().unwrap_or_default();
         if !reading.is_exact() {
-            self.doubt = Some("it is estimated, since the PMU's counters were shared".into());
+            self.doubt = Some(
+                "it is estimated, since the PMU's counters were shared; count fewer events".into(),
+            );
         } else if let Some(caveat) = counts.caveats().first() {
             self.doubt = Some(caveat.to_string());
         }
@@ -132,9 +137,8 @@ impl<'a> Subject<'a> {
                 (wall_time, counts, &events.overheads[..])
             }
             Work::Command(make) => {
-                let command = make();
-                let (exit, counts) =
-                    events.count_command(|| process::run(&self.name, command, forks))?;
+                let forks = forks || events.must_hold;
+                let (exit, counts) = events.count_command(&self.name, make(), forks)?;
                 self.add_peak(exit.peak_memory, forks);
                 (exit.wall_time, counts, &[][..])
             }
@@ -180,6 +184,7 @@ pub(crate) struct Events {
     overheads: Vec<u64>,
     /// It stays open until the next has opened: an event's first open and last close are slow.
     last_commands: Option<CounterSet>,
+    must_hold: bool,
 }
 
 impl Events {
@@ -218,10 +223,11 @@ impl Events {
             for_closures: None,
             overheads: Vec::new(),
             last_commands: None,
+            must_hold: !CpuSet::online().is_ok_and(|cpus| cpus.len() <= MAX_WATCHED_CPUS),
         })
     }
 
-    fn open(&self, is_for_command: bool) -> Result<Option<CounterSet>> {
+    fn open(&self, target: &Target, is_for_command: bool) -> Result<Option<CounterSet>> {
         let mut events = self.available.clone();
         for builder in events.entries_mut().filter_map(Entry::builder_mut) {
             let is_kept_to_one_thread = builder.chosen_inherit() == Some(false);
@@ -233,21 +239,32 @@ impl Events {
             builder.inherit(!is_kept_to_one_thread);
             builder.enable_on_exec(is_for_command);
         }
-        let open = || CounterSet::open(&events, &Target::this_thread());
+        let open = || CounterSet::open(&events, target);
         Ok((!events.is_empty()).then(open).transpose()?)
     }
 
     /// Each run has counters of its own, so a process that an earlier one left behind is not seen.
-    fn count_command<T>(&mut self, run: impl FnOnce() -> Result<T>) -> Result<(T, Option<Counts>)> {
-        self.last_commands = self.open(true)?;
-        let exit = run()?;
+    fn count_command(
+        &mut self,
+        name: &str,
+        mut command: Command,
+        holds: bool,
+    ) -> Result<(Exit, Option<Counts>)> {
+        let exit = if holds {
+            let held = HeldCommand::spawn(command)?;
+            self.last_commands = self.open(&held.target(), true)?;
+            process::run(name, || Ok(held.release()?))?
+        } else {
+            self.last_commands = self.open(&Target::this_thread(), true)?;
+            process::run(name, || command.spawn())?
+        };
         let counts = self.last_commands.as_ref().map(CounterSet::read);
         Ok((exit, counts.transpose()?))
     }
 
     fn count_closure(&mut self, work: &mut dyn FnMut()) -> Result<(Duration, Option<Counts>)> {
         if self.for_closures.is_none() && !self.available.is_empty() {
-            self.for_closures = self.open(false)?;
+            self.for_closures = self.open(&Target::this_thread(), false)?;
             self.overheads = vec![u64::MAX; self.available.len()];
             for _ in 0..EMPTY_RUNS {
                 let (_, counts) = measure(self.for_closures.as_mut(), &mut || ())?;

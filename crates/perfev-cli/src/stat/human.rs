@@ -117,7 +117,14 @@ impl Table {
             line += &format!(" ( +- {:5.2}% )", row.series.error_percent());
         }
         match (row.value(), row.percent_running()) {
-            (Value::Idle, _) => format!("{} (the target did not run)", line.trim_end()),
+            (Value::Idle, _) => {
+                let place = row.count.core_kind().map(|kind| format!(" on {kind}"));
+                format!(
+                    "{} (the target did not run{})",
+                    line.trim_end(),
+                    place.unwrap_or_default()
+                )
+            }
             (Value::Whole(_) | Value::Real(_), Some(percent)) => format!("{line} ({percent:.2}%)"),
             _ => line.trim_end().to_owned(),
         }
@@ -154,7 +161,7 @@ fn scope_text(row: &Row<'_>) -> Option<String> {
 }
 
 fn event_text(row: &Row<'_>) -> String {
-    let name = escape(row.count.name());
+    let name = escape(row.count.qualified_name());
     match &row.place.cgroup {
         Some(cgroup) => format!("{name}  {}", escape(cgroup)),
         None => name.into_owned(),

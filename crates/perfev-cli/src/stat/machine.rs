@@ -25,7 +25,7 @@ pub fn csv(row: &Row<'_>, extras: Extras, separator: &str) -> String {
     fields.extend([
         row.value_text(),
         inert(row.count.unit()),
-        inert(row.count.name()),
+        inert(row.count.qualified_name()),
     ]);
     fields.extend(row.place.cgroup.as_deref().map(inert));
     if extras.has_variance {
@@ -88,7 +88,7 @@ pub fn json(row: &Row<'_>, extras: Extras) -> String {
     };
     add("counter-value", string(&value));
     add("unit", string(row.count.unit()));
-    add("event", string(row.count.name()));
+    add("event", string(row.count.qualified_name()));
     if let Some(cgroup) = &row.place.cgroup {
         add("cgroup", string(cgroup));
     }

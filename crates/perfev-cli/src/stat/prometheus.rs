@@ -121,8 +121,8 @@ fn exposition(rows: &[Row<'_>]) -> String {
 fn labels(row: &Row<'_>) -> String {
     // A repeated series would make the collector refuse it.
     let event = match row.occurrence {
-        1 => row.count.name().to_owned(),
-        nth => format!("{}#{nth}", row.count.name()),
+        1 => row.count.qualified_name().to_owned(),
+        nth => format!("{}#{nth}", row.count.qualified_name()),
     };
     let mut labels = vec![label("event", &event)];
     labels.extend(

@@ -187,7 +187,9 @@ impl Row<'_> {
         }
         let reading = match self.count.reading() {
             Ok(reading) => reading,
-            Err(error) if error.kind() == ErrorKind::NotScheduled => return Value::NotCounted,
+            Err(error) if matches!(error.kind(), ErrorKind::NotScheduled | ErrorKind::NeverRan) => {
+                return Value::NotCounted;
+            }
             Err(_) => return Value::NotSupported,
         };
         match reading.scaled() {

@@ -15,6 +15,8 @@ use super::counters::Counters;
 use crate::terminal;
 use crate::workload::{Running, Signals, inherited_file};
 
+/// Asking for caveats empties the rings in which the library sees programs start.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// perf sends the NUL too, and its clients read five bytes.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
 
@@ -112,13 +114,18 @@ impl Switch {
         running: &mut Running,
         deadline: Option<Instant>,
     ) -> Result<bool> {
+        let mut next_look = Instant::now() + LOOK_EVERY;
         while !running.has_ended()? {
+            if Instant::now() >= next_look {
+                counters.caveats().for_each(drop);
+                next_look = Instant::now() + LOOK_EVERY;
+            }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(false);
             }
             match self.requests.as_ref().and_then(|all| all.try_recv().ok()) {
                 Some(request) => self.serve(&request, counters)?,
-                None => running.sleep(deadline)?,
+                None => running.sleep(deadline.into_iter().chain([next_look]).min())?,
             }
         }
         Ok(true)

@@ -23,6 +23,9 @@ use task::Task;
 use crate::exit;
 use crate::lists::{Ids, Names};
 
+/// With more, the library sees that the kernel has ended the events only of a command that was held.
+const MAX_WATCHED_CPUS: usize = 32;
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
@@ -144,7 +147,8 @@ impl TargetArgs {
     /// the command unstarted; events then open on this thread, for the command to inherit and
     /// [enable](Workload::adapt) at exec.
     pub fn prepare_for_totals(&self) -> Result<Workload<'_>> {
-        let is_plain = !self.is_attached() && !self.is_cpu_wide();
+        let is_watched = || CpuSet::online().is_ok_and(|cpus| cpus.len() <= MAX_WATCHED_CPUS);
+        let is_plain = !self.is_attached() && !self.is_cpu_wide() && is_watched();
         match self.to_command() {
             Some(command) if is_plain && Signals::can_spawn_after_catching() => {
                 os::raise_descriptor_limit_after(|| ());

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use perfev_testkit::require;
+use perfev_testkit::{Isolated, require};
 
 use super::workload::{Waiting, finish, start_with_cat};
 use super::{assert_near, parse_csv, stat};
-use crate::support::{Outcome, PERFEV, run};
+use crate::support::{Outcome, PERFEV, run, succeed};
 
 fn count(outcome: &Outcome) -> u64 {
     assert_eq!(outcome.code, Some(0), "{outcome:?}");
@@ -93,5 +93,68 @@ fn in_a_pid_namespace_with_the_hosts_procfs_counts_are_whole_or_refused() {
     assert!(
         refused.code == Some(1) && refused.stderr.contains("PID namespace"),
         "{refused:?}"
+    );
+}
+
+#[test]
+fn a_set_user_id_command_is_not_counted_and_one_below_it_is_warned_of() {
+    require!(Root, OrdinaryUser, Tool("install"));
+    let directory = tempfile::tempdir().unwrap();
+    // Written by another process, since a file that a fork of this one holds open cannot run.
+    let install =
+        "chmod 755 . && install -m 4755 /bin/true gains && install -m 711 /bin/true hidden";
+    succeed(
+        Command::new("sh")
+            .args(["-c", install])
+            .current_dir(&directory),
+    );
+    let as_user = |flags: &str, command: &str| {
+        let mut perfev = Isolated::new().ordinary_user().command(PERFEV);
+        perfev
+            .args(flags.split(' '))
+            .arg(command)
+            .env("PATH", "/usr/bin:/bin");
+        run(perfev.current_dir(&directory))
+    };
+    // A file system may ignore the first one's bit.
+    let honours_bit = !rustix::fs::statvfs(directory.path())
+        .unwrap()
+        .f_flag
+        .contains(rustix::fs::StatVfsMountFlags::NOSUID);
+    for program in ["./hidden"]
+        .into_iter()
+        .chain(honours_bit.then_some("./gains"))
+    {
+        for flags in ["", " --no-inherit", " -r 2"] {
+            let outcome = as_user(&format!("stat -e faults{flags}"), program);
+            let said = &outcome.stderr;
+            assert!(
+                said.contains("<not counted>") && said.contains("set-user-ID"),
+                "{flags}: {said}"
+            );
+        }
+        let rows = as_user("stat -x, -e faults", program).stderr;
+        assert!(
+            rows.lines().any(|row| row.starts_with("<not counted>,")),
+            "{rows}"
+        );
+        let below = as_user("stat -e faults sh -c", &format!("{program}; :")).stderr;
+        assert!(
+            below.contains("Warning: ") && !below.contains("<not"),
+            "{below}"
+        );
+
+        for command in [program, &format!("{program}; :")] {
+            let gate = as_user("compare -r 2 -e faults --max-increase 900 true", command);
+            assert!(
+                gate.code == Some(1) && gate.stderr.contains("cannot check"),
+                "{gate:?}"
+            );
+        }
+    }
+    assert!(
+        !as_user("stat -e faults sh -c", "env true; :")
+            .stderr
+            .contains("Warning")
     );
 }
