@@ -55,6 +55,7 @@ const LAYERS: &[Layer] = &[
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
     layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),
     Layer { optional: &["perfev-profile"], ..layer("perfev-recorder", &["perfev", "perfev-data", "object", "rustix", "thiserror"]) },
+    layer("perfev-tracing", &["perfev", "tracing-core", "tracing-subscriber"]),
     layer("perfev-compare", &["perfev", "fastrand", "rustix", "serde", "serde_json", "tempfile", "wait4"]),
     layer("perfev-cli", &["perfev", "perfev-compare", "perfev-data", "perfev-pfm", "perfev-profile", "perfev-recorder", ANY_THIRD_PARTY]),
 ];
