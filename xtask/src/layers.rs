@@ -47,15 +47,18 @@ const LAYERS: &[Layer] = &[
         ..layer("perfev-data", &["perfev-record", "thiserror"])
     },
     layer("perfev-binary", &["perfev-record", "libc", "object", "twox-hash"]),
-    Layer { optional: &["perfev-data"], ..layer("perfev-profile", &[
+    Layer { optional: &["perfev-data", "tar", "tempfile"], ..layer("perfev-profile", &[
         "perfev-binary", "perfev-record", "addr2line", "cpp_demangle", "flate2", "framehop", "gimli", "hashbrown",
         "lzma-rust2", "object", "prost", "rustc-demangle", "ruzstd", "serde_json",
     ]) },
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
     layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
     layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),
-    Layer { optional: &["perfev-profile"], ..layer("perfev-recorder", &["perfev", "perfev-data", "object", "rustix", "thiserror"]) },
     layer("perfev-tracing", &["perfev", "tracing-core", "tracing-subscriber"]),
+    Layer {
+        optional: &["perfev-profile"],
+        ..layer("perfev-recorder", &["perfev", "perfev-binary", "perfev-data", "rustix", "thiserror"])
+    },
     layer("perfev-compare", &["perfev", "fastrand", "rustix", "serde", "serde_json", "tempfile", "wait4"]),
     layer("perfev-cli", &["perfev", "perfev-compare", "perfev-data", "perfev-pfm", "perfev-profile", "perfev-recorder", ANY_THIRD_PARTY]),
 ];

@@ -31,6 +31,7 @@ mod row;
 pub mod scale;
 pub mod stat;
 mod stopwatch;
+pub mod unwinding;
 
 pub use allocations::allocations;
 pub use anyhow::Result;
@@ -58,6 +59,9 @@ pub const WORKLOADS: &[Workload] = &[
     ("attach-threads", attach::threads),
     ("command-report", profiling::report),
     ("command-script", profiling::script),
+    ("unwind-flame", unwinding::flame_graph),
+    ("unwind-self-cost", unwinding::self_cost),
+    ("unwind-record", unwinding::while_recording),
     ("build-facade", compile::facade),
     ("build-core", compile::core),
     ("file-time-order", files::time_order),

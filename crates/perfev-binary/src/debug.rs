@@ -10,6 +10,19 @@ use object::{Endian, Endianness, ReadCache, ReadRef};
 use crate::id::{MAX_NOTE_BYTES, header};
 use crate::open::{below, path_from_bytes};
 
+/// The directory within a cache that holds perfev's own copies, in [`store_entry`]'s layout.
+pub const CACHE_SUBDIR: &str = "perfev";
+
+/// The user's cache of binaries: `PERFEV_CACHE_DIR`, or else `~/.debug`, which is perf's too.
+#[must_use]
+pub fn user_cache_dir() -> Option<PathBuf> {
+    let chosen = std::env::var_os("PERFEV_CACHE_DIR").filter(|dir| !dir.is_empty());
+    let in_home = || std::env::home_dir().filter(|home| home.is_absolute());
+    chosen
+        .map(PathBuf::from)
+        .or_else(|| Some(in_home()?.join(".debug")))
+}
+
 /// `.build-id/ab/cdef`: an id's place in a debug directory, and in perf's cache.
 ///
 /// A debug file is there with `.debug` appended. In a cache it is a directory that holds `elf` and

@@ -33,10 +33,19 @@ pub fn is_unbacked(name: &[u8]) -> bool {
             .any(|start| name.starts_with(start))
 }
 
+/// A mapped path without the ` (deleted)` that the kernel appends once the file has been unlinked.
+#[must_use]
+pub fn original_path(path: &[u8]) -> &[u8] {
+    path.strip_suffix(b" (deleted)").unwrap_or(path)
+}
+
 /// Whether a mapped path is a `jit-PID.dump`, which a runtime maps only to be seen by a recorder.
 #[must_use]
 pub fn is_jitdump(path: &[u8]) -> bool {
-    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let name = original_path(path)
+        .rsplit(|&byte| byte == b'/')
+        .next()
+        .unwrap_or_default();
     name.starts_with(b"jit-") && name.ends_with(b".dump")
 }
 
@@ -166,6 +175,12 @@ impl JitMapPlace {
             pid,
             started,
         }
+    }
+
+    /// Whether it is the caller's own `/tmp/perf-PID.map`, for the process with this id.
+    #[must_use]
+    pub fn is_path_of(&self, pid: u32) -> bool {
+        self.dir.is_none() && self.pid == pid
     }
 
     /// Opens the map.

@@ -59,12 +59,12 @@ pub enum Tag {
         /// The time of the first mapping record that it applies to.
         since: u64,
     },
-    /// The content id of a process's `perf-PID.map`.
+    /// The id of the recorder's copy of a process's `perf-PID.map`.
     JitMap {
         /// The process, as the records know it.
         pid: u32,
     },
-    /// The content id of a process's `jit-PID.dump`.
+    /// The id of the recorder's copy of a process's `jit-PID.dump`.
     JitDump {
         /// The process, as the records know it.
         pid: u32,

@@ -28,7 +28,7 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ("record", "-D --delay --control", "start the program first, and attach with -p"),
     ("record", "-u --uid", "use -p \"$(pgrep -u USER)\""),
     ("record", "--filter --exclude-perf --setup-filter", "record every hit and select afterwards, or count with `perfev stat --filter`"),
-    ("record", "-B --no-buildid -N --no-buildid-cache --buildid-all --buildid-mmap --no-buildid-mmap --no-bpf-event --synth --tail-synthesize --num-thread-synthesize --proc-map-timeout", "it describes tasks and files as it goes, so leave it out"),
+    ("record", "-B --no-buildid --buildid-all --buildid-mmap --no-buildid-mmap --no-bpf-event --synth --tail-synthesize --num-thread-synthesize --proc-map-timeout", "it describes tasks and files as it goes, so leave it out"),
     ("record", "-T --timestamp -P --period --sample-cpu --sample-identifier -R --raw-samples --running-time", "it chooses the samples' fields itself, so leave it out"),
     ("record", "-r --realtime --no-buffering --mmap-flush --aio --affinity --threads --per-thread", "raise -m if records are lost"),
     ("record", "--overwrite --switch-output --switch-output-event --switch-max-files --max-size --timestamp-filename --timestamp-boundary", "limit the run with `-- sleep N`, or use the library's FlightRecorder"),

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod archive;
 mod compare;
 mod completions;
 mod diff;
@@ -65,6 +66,8 @@ enum Command {
     Diff(diff::Args),
     /// Print a recording's samples and stacks, in the layout of `perf script`
     Script(script::Args),
+    /// Pack a recording with the binaries that name it, for another machine
+    Archive(archive::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Script(args) => script::run(&args),
+        Command::Archive(args) => archive::run(&args),
         Command::Completions(args) => completions::run(&args),
     };
     outcome.unwrap_or_else(|error| exit::report(&error))

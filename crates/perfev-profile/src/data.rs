@@ -48,8 +48,8 @@ impl std::error::Error for ReadError {
 }
 
 impl Options {
-    /// Adds what a recording says of its machine and architecture, and perf's cache of binaries,
-    /// `~/.debug` (feature `data`). Without these, another machine's recording would get this
+    /// Adds what a recording says of its machine and architecture, and the recorders' caches of
+    /// binaries (feature `data`). Without these, another machine's recording would get this
     /// one's names.
     #[must_use]
     pub fn for_recording(self, metadata: &Metadata) -> Self {
@@ -58,10 +58,9 @@ impl Options {
         let options = self
             .arch(arch.map_or(Arch::NATIVE, |name| Arch::from_name(&name)))
             .origin(origin.map_or(Origin::Unknown, Origin::Release));
-        match std::env::home_dir() {
-            Some(home) => options.debug_dir(home.join(".debug")),
-            None => options,
-        }
+        let perfs = std::env::home_dir().map(|home| home.join(".debug"));
+        let ours = perfev_binary::user_cache_dir().map(|dir| dir.join(perfev_binary::CACHE_SUBDIR));
+        ours.into_iter().chain(perfs).fold(options, Self::debug_dir)
     }
 }
 

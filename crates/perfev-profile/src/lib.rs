@@ -53,10 +53,12 @@
 //! # Features
 //!
 //! `pprof` and `firefox`, both on by default, each add their format. `data` reads perf.data
-//! recordings, compressed ones too.
+//! recordings, compressed ones too. `archive` packs one with its binaries, and reads such archives.
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "archive")]
+mod archive;
 mod binary;
 #[cfg(feature = "data")]
 mod data;
@@ -87,6 +89,8 @@ mod unwind;
 mod view;
 mod warning;
 
+#[cfg(feature = "archive")]
+pub use archive::Archive;
 #[cfg(feature = "data")]
 pub use data::ReadError;
 pub use depth::StackAdvice;

@@ -36,7 +36,7 @@ pub struct Module {
     /// The path as recorded, which need not be UTF-8.
     pub(crate) raw_path: Box<[u8]>,
     pub(crate) build_id: Option<Box<[u8]>>,
-    /// The hash of a file without a build id, or of a JIT's map.
+    /// The hash of a file without a build id, or the id of the copy of a JIT's map.
     pub(crate) content_id: Option<Box<[u8]>>,
     pub(crate) inode: Option<u64>,
     pub(crate) jitdump: Option<JitDumpFile>,
@@ -270,6 +270,7 @@ impl Modules {
         if let Some(tag) = Tag::parse(path) {
             return self.add_tagged(tag, build_id.into());
         }
+        let path = perfev_binary::original_path(path);
         let known = self.build_ids.entry(path.into());
         let known = known.or_insert_with(|| Some(build_id.into()));
         known.take_if(|known| !perfev_binary::is_same_id(known, build_id));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use perfev::events::{EntryGroup, EventList};
 use perfev::{Clock, SampleBranchFlag, SampleFlag, Target};
 
-use crate::{Output, Recorder, Result};
+use crate::{BinaryCache, Output, Recorder, Result};
 
 /// How often an event takes a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +28,9 @@ pub enum CallGraph {
     /// Samples hold the registers and this many bytes of the stack, for a reader to unwind. It is a
     /// multiple of 8, up to 65,528.
     Dwarf(u32),
+    /// As `Dwarf`, but the recorder unwinds each sample and stores an ordinary call chain. The file
+    /// is small and holds no stack memory. It needs the feature `profile`, and x86-64 or aarch64.
+    Unwound(u32),
     /// An Intel CPU keeps the latest calls in user mode, 32 of them on most.
     Lbr,
 }
@@ -37,6 +40,8 @@ impl CallGraph {
     pub const FRAME_POINTERS: Self = Self::FramePointers(None);
     /// Unwinding, from 8 KiB of the stack.
     pub const DWARF: Self = Self::Dwarf(8192);
+    /// Unwinding while recording, from 32 KiB of the stack.
+    pub const UNWOUND: Self = Self::Unwound(32 << 10);
 }
 
 /// The one mode to which every event is confined.
@@ -76,6 +81,7 @@ pub struct RecorderBuilder {
     pub(crate) delay: Duration,
     pub(crate) ring_bytes: Option<usize>,
     pub(crate) overwrite: bool,
+    pub(crate) cache: Option<BinaryCache>,
 }
 
 impl Default for RecorderBuilder {
@@ -98,6 +104,7 @@ impl Default for RecorderBuilder {
             delay: Duration::ZERO,
             ring_bytes: None,
             overwrite: false,
+            cache: None,
         }
     }
 }
@@ -192,10 +199,18 @@ impl RecorderBuilder {
         self
     }
 
-    /// The size of each CPU's ring. The default is 2 MiB, or 4 MiB for [`CallGraph::Dwarf`], and
-    /// shrinks to fit the locked-memory limit.
+    /// The size of each CPU's ring. The default is 2 MiB, 4 MiB for [`CallGraph::Dwarf`] and 16 MiB
+    /// for [`CallGraph::Unwound`]. It shrinks to fit the locked-memory limit.
     pub fn ring_bytes(&mut self, bytes: usize) -> &mut Self {
         self.ring_bytes = Some(bytes);
+        self
+    }
+
+    /// Where to keep the binaries, debug files and JIT maps of the processes that are sampled. By
+    /// default they are not kept. A thread of the lowest priority copies them, and
+    /// [`finish`](Recorder::finish) copies what that has not.
+    pub fn cache(&mut self, cache: Option<BinaryCache>) -> &mut Self {
+        self.cache = cache;
         self
     }
 

@@ -194,7 +194,19 @@ impl Fields<'_> {
                     event.as_event()
                 )));
             }
-            CallGraph::Dwarf(stack_bytes) => {
+            CallGraph::Unwound(_) if !cfg!(feature = "profile") => {
+                return Err(Error::settings(
+                    "unwinding while recording needs perfev-recorder's feature `profile`",
+                ));
+            }
+            CallGraph::Unwound(_)
+                if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) =>
+            {
+                return Err(Error::settings(
+                    "perfev unwinds only on x86-64 and aarch64; use frame pointers",
+                ));
+            }
+            CallGraph::Dwarf(stack_bytes) | CallGraph::Unwound(stack_bytes) => {
                 event
                     .exclude_callchain_user(true)
                     .sample_regs_user(user_registers()?)

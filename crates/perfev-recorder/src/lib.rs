@@ -20,12 +20,13 @@
 //!
 //! # Features
 //!
-//! - `profile`: `SelfProfiler`, with which a process profiles itself, and labels for its threads.
+//! - `profile`: `SelfProfiler`, with which a process profiles itself, and labels for its threads;
+//!   and [`CallGraph::Unwound`].
 //! - `zstd` (default): compressed recordings. It builds the zstd C library.
 
 #![forbid(unsafe_code)]
 
-mod build_ids;
+mod binaries;
 mod builder;
 mod clock;
 mod error;
@@ -43,7 +44,10 @@ mod recorder;
 mod recording;
 mod summary;
 mod threads;
+#[cfg(feature = "profile")]
+mod unwinding;
 
+pub use binaries::BinaryCache;
 pub use builder::{CallGraph, Rate, RecorderBuilder};
 pub use error::{Error, Result};
 pub use notice::Notice;

@@ -3,14 +3,15 @@
 use std::env;
 
 use perfev::record::{Endian, EventType};
-use perfev::{ErrorKind, events};
+use perfev::{ErrorKind, SampleFlag, events};
 use perfev_data::{Event, Metadata, Tracepoint};
 
 use crate::plan::Opened;
 use crate::{Result, host};
 
-pub(crate) fn describe(opened: &Opened) -> Result<Metadata> {
-    let mut metadata = events_of(opened)
+/// With `is_unwound`, of samples whose stack memory has become call chains.
+pub(crate) fn describe(opened: &Opened, is_unwound: bool) -> Result<Metadata> {
+    let mut metadata = events_of(opened, is_unwound)
         .map_err(|cause| perfev::Error::new(ErrorKind::Unsupported, cause.to_string()))?;
     metadata.set_tool_version(concat!("perfev ", env!("CARGO_PKG_VERSION")));
     let arguments: Vec<_> = env::args_os()
@@ -21,13 +22,23 @@ pub(crate) fn describe(opened: &Opened) -> Result<Metadata> {
     Ok(metadata)
 }
 
-fn events_of(opened: &Opened) -> perfev_data::Result<Metadata> {
+fn events_of(opened: &Opened, is_unwound: bool) -> perfev_data::Result<Metadata> {
     let mut metadata = Metadata::new(Endian::NATIVE);
     let mut tracepoints = Vec::new();
     for (index, group) in opened.groups().into_iter().enumerate() {
         let first = metadata.events().len();
         for sampled in &group {
-            let (name, attr) = (sampled.event().name(), sampled.attr());
+            let (name, mut attr) = (sampled.event().name(), sampled.attr().clone());
+            let fields = SampleFlag::from_bits_retain(attr.sample_type());
+            if is_unwound && fields.contains(SampleFlag::STACK_USER) {
+                attr.set_sample_type(
+                    (fields - SampleFlag::REGS_USER - SampleFlag::STACK_USER).bits(),
+                )
+                .set_sample_regs_user(0)
+                .set_sample_stack_user(0)
+                .set_exclude_callchain_user(false)
+                .set_sample_max_stack(u16::MAX);
+            }
             let ids = sampled.ids().iter().copied();
             metadata.add_event(Event::new(name, attr.as_bytes(), Endian::NATIVE, ids)?)?;
             if EventType(attr.event_type()) == EventType::TRACEPOINT {

@@ -29,6 +29,14 @@ pub enum Notice {
         /// Why.
         cause: String,
     },
+    /// Some binaries were not copied into the cache, so their names last only as long as they do.
+    #[non_exhaustive]
+    NotCached {
+        /// The cache's directory.
+        dir: PathBuf,
+        /// Why.
+        cause: String,
+    },
     /// A file of a rotating output is complete.
     #[non_exhaustive]
     FileFinished {
@@ -70,6 +78,11 @@ impl fmt::Display for Notice {
                     path.display()
                 )
             }
+            Self::NotCached { dir, cause } => write!(
+                f,
+                "some binaries are not kept in the cache {}, so rebuilding them loses their names: {cause}",
+                dir.display()
+            ),
             Self::FileFinished { path } => write!(f, "finished {}", path.display()),
         }
     }

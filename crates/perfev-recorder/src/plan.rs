@@ -146,6 +146,8 @@ impl<'a> Plan<'a> {
         let share = RING_BYTES_OVER_ALL_CPUS / online.len().next_power_of_two();
         let largest = match settings.call_graph {
             Some(CallGraph::Dwarf(_)) => DWARF_RING_BYTES,
+            // Stacks are larger, and reading a binary's tables holds the rings up.
+            Some(CallGraph::Unwound(_)) => 4 * DWARF_RING_BYTES,
             _ => RING_BYTES,
         };
         let groups = settings.events.iter().map(|wanted| Group {

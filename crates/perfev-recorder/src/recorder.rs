@@ -10,11 +10,12 @@ use perfev::sample::Stopper;
 use perfev::{Caveat, Clock, CpuSet, FlightRecorder, Sampler, Target, Wake};
 use perfev_data::Metadata;
 
+use crate::binaries::Binaries;
 use crate::history::History;
 use crate::plan::{self, Opened};
 use crate::recording::{Recording, Seen};
 use crate::threads::{self, Born};
-use crate::{Error, Notice, Output, RecorderBuilder, Result, Summary, clock, metadata};
+use crate::{CallGraph, Error, Notice, Output, RecorderBuilder, Result, Summary, clock, metadata};
 
 /// The longest time between two looks at the rings.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -24,7 +25,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(250);
 
 /// Open events, and the output that their records go to.
 ///
-/// It owns no thread: call [`run`](Self::run), or [`poll`](Self::poll) in a loop of your own and
+/// It owns no thread, but for one that fills a [cache](RecorderBuilder::cache). Call [`run`](Self::run), or [`poll`](Self::poll) in a loop of your own and
 /// then [`finish`](Self::finish). Dropped before its first poll, it puts every file back as it was.
 /// Dropped later, it leaves a recording that opens, and that readers call unfinished.
 ///
@@ -76,14 +77,25 @@ impl<'w> Recorder<'w> {
         output.check(settings.overwrite)?;
         let mut opened = plan::open(settings)?;
         let anywhere = |target: &Target| target.clone().on(CpuSet::default());
+        let is_unwound = matches!(settings.call_graph, Some(CallGraph::Unwound(_)));
+        let metadata = metadata::describe(&opened, is_unwound)?;
+        let fields = metadata.events()[0].layout().sample_type();
         let mut recorder = Self {
             recording: None,
-            metadata: metadata::describe(&opened)?,
+            metadata,
             clock: settings.chosen_clock(),
             has_switches: settings.has_switches() && !settings.overwrite,
             watches_every_task: anywhere(&settings.target) == anywhere(&Target::system()),
             history: settings.overwrite.then(History::new),
             seen: Seen {
+                #[cfg(feature = "profile")]
+                unwinding: match is_unwound {
+                    true => Some(crate::unwinding::Unwinding::new(
+                        metadata::describe(&opened, false)?.layouts().clone(),
+                    )),
+                    false => None,
+                },
+                binaries: Binaries::new(settings.cache.clone(), fields, settings.overwrite),
                 summary: Summary {
                     notices: mem::take(&mut opened.notices),
                     ..Summary::default()
@@ -282,11 +294,13 @@ impl<'w> Recorder<'w> {
                 .try_for_each(|recording| recording.add_loss(unannounced))?;
         }
         self.complete_recording()?;
+        self.seen.binaries.finish();
         self.note_caveats();
         Ok(self.seen.summary)
     }
 
     fn note_caveats(&mut self) {
+        (self.seen.summary.notices).extend(self.seen.binaries.take_notice());
         let overwritten = self.opened.flight.iter().flat_map(FlightRecorder::caveats);
         for caveat in overwritten.chain(self.opened.samplers.iter().flat_map(Sampler::caveats)) {
             if !self.caveats.contains(&caveat) {
@@ -339,6 +353,9 @@ impl<'w> Recorder<'w> {
         if let Some(time) = self.time_for_waits().filter(|_| self.delay.is_none()) {
             recording.add_end_of_waits(time)?;
         }
+        #[cfg(feature = "profile")]
+        recording.add_unwound(&mut self.seen, true)?;
+        recording.add_ids(self.seen.binaries.end_file())?;
         self.seen.summary.bytes += recording.finish()?;
         let path = self.output.complete(&mut self.seen.summary.notices)?;
         self.has_failed = false;
@@ -400,6 +417,9 @@ impl<'w> Recorder<'w> {
         if self.history.is_some() {
             changes.into_iter().for_each(Vec::clear);
         }
+        recording.add_ids(self.seen.binaries.end_round())?;
+        #[cfg(feature = "profile")]
+        recording.add_unwound(&mut self.seen, false)?;
         recording.finish_round()
     }
 

@@ -2,9 +2,9 @@
 
 use perfev::record::encode::{Encoder, Mapping};
 use perfev::record::{AttrFlag, CpuMode, EncodeError, Endian, RawRecord, Record, RecordKind};
-use perfev_data::{Event, Writer};
+use perfev_data::{BuildId, Event, Writer};
 
-use crate::build_ids::{self, BuildIds};
+use crate::binaries::{Binaries, ids};
 use crate::output::Sink;
 use crate::threads::Born;
 use crate::{Error, Result, Summary, kernel};
@@ -16,14 +16,16 @@ const NO_PROCESS: u32 = u32::MAX;
 pub(crate) struct Recording<'w> {
     writer: Writer<Sink<'w>>,
     name: String,
-    build_ids: BuildIds,
     /// Whether a record has been added since the last round.
     is_in_round: bool,
 }
 
 /// What the records have said so far, over all files.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Seen {
+    pub(crate) binaries: Binaries,
+    #[cfg(feature = "profile")]
+    pub(crate) unwinding: Option<crate::unwinding::Unwinding>,
     pub(crate) summary: Summary,
     /// Kept only where later files have to describe them.
     pub(crate) born: Option<Born>,
@@ -34,7 +36,6 @@ impl<'w> Recording<'w> {
         Self {
             writer,
             name,
-            build_ids: BuildIds::default(),
             is_in_round: false,
         }
     }
@@ -45,7 +46,7 @@ impl<'w> Recording<'w> {
         if self.writer.metadata().events().iter().all(excludes) {
             return Ok(false);
         }
-        if let Some(build_id) = build_ids::of_kernel() {
+        if let Some(build_id) = ids::of_kernel() {
             self.write(|writer| writer.add_build_id(build_id))?;
         }
         let regions = kernel::regions();
@@ -94,11 +95,31 @@ impl<'w> Recording<'w> {
     pub(crate) fn add(&mut self, raw: RawRecord<'_>, seen: &mut Seen) -> Result<()> {
         if raw.kind() == RecordKind::SAMPLE {
             seen.summary.samples += 1;
+            seen.binaries.note_sample(raw);
         } else {
             self.note_side_record(raw, seen)?;
         }
         self.is_in_round = true;
+        #[cfg(feature = "profile")]
+        if let Some(unwinding) = &mut seen.unwinding {
+            unwinding.add(raw);
+            if raw.kind() == RecordKind::SAMPLE {
+                return Ok(());
+            }
+        }
         self.write(|writer| writer.write(raw))
+    }
+
+    /// Writes the samples that have waited long enough to be unwound, or with `is_last` all.
+    #[cfg(feature = "profile")]
+    pub(crate) fn add_unwound(&mut self, seen: &mut Seen, is_last: bool) -> Result<()> {
+        let Some(unwinding) = &mut seen.unwinding else {
+            return Ok(());
+        };
+        unwinding.release(is_last, |raw| {
+            self.is_in_round = true;
+            self.write(|writer| writer.write(raw))
+        })
     }
 
     fn note_side_record(&mut self, raw: RawRecord<'_>, seen: &mut Seen) -> Result<()> {
@@ -106,19 +127,23 @@ impl<'w> Recording<'w> {
             return Ok(());
         }
         let summary = &mut seen.summary;
-        let mut build_id = None;
-        match self.writer.metadata().layouts().parse(raw)?.1 {
-            Record::Mmap(mapping) if mapping.is_executable() => {
-                build_id = self.build_ids.of_mapping(&mapping);
-            }
+        let record = self.writer.metadata().layouts().parse(raw)?.1;
+        let ids = seen.binaries.note(&record);
+        #[cfg(feature = "profile")]
+        seen.unwinding
+            .iter_mut()
+            .for_each(|unwinding| unwinding.learn(&ids));
+        match record {
             Record::Lost(lost) => summary.lost += lost.count(),
             Record::LostSamples(lost) => summary.discarded += lost.count(),
             Record::Throttle(_) => summary.throttled += 1,
             record => seen.born.iter_mut().for_each(|born| born.note(&record)),
         }
-        build_id.map_or(Ok(()), |build_id| {
-            self.write(|writer| writer.add_build_id(build_id))
-        })
+        self.add_ids(ids)
+    }
+
+    pub(crate) fn add_ids(&mut self, ids: Vec<BuildId>) -> Result<()> {
+        self.write(|writer| ids.into_iter().try_for_each(|id| writer.add_build_id(id)))
     }
 
     /// Marks that every ring has been emptied once more.
@@ -186,7 +211,14 @@ mod tests {
         metadata.add_event(event).unwrap();
         let writer = Writer::pipe(Sink::stream(std::io::sink()), metadata).unwrap();
 
-        let (mut recording, mut seen) = (Recording::new(writer, String::new()), Seen::default());
+        let mut recording = Recording::new(writer, String::new());
+        let mut seen = Seen {
+            binaries: Binaries::new(None, perfev::SampleFlag::empty(), false),
+            summary: Summary::default(),
+            born: None,
+            #[cfg(feature = "profile")]
+            unwinding: None,
+        };
         recording
             .add(RawRecord::new(&bytes, Endian::NATIVE).unwrap(), &mut seen)
             .unwrap();

@@ -67,8 +67,8 @@ pub struct Args {
     #[arg(short = 'g')]
     call_chains: bool,
 
-    /// Record call chains: fp[,FRAMES] by frame pointers, dwarf[,BYTES] by copying the stack, or
-    /// lbr from an Intel CPU's branch records
+    /// Record call chains: fp[,FRAMES] by frame pointers, dwarf[,BYTES] by copying the stack,
+    /// unwind[,BYTES] by unwinding that copy at once, or lbr from an Intel CPU's branch records
     #[arg(long, value_name = "METHOD", value_parser = options::call_graph)]
     call_graph: Option<CallGraph>,
 
@@ -122,6 +122,11 @@ pub struct Args {
     #[arg(long)]
     overwrite: bool,
 
+    /// Keep no copies of the sampled binaries [default: up to $PERFEV_CACHE_SIZE or 2G of them, in
+    /// $PERFEV_CACHE_DIR or ~/.debug]
+    #[arg(short = 'N', long)]
+    no_buildid_cache: bool,
+
     /// Print only errors
     #[arg(short, long)]
     quiet: bool,
@@ -171,6 +176,9 @@ impl Args {
         }
         if let Some(bytes) = self.ring_bytes {
             settings.ring_bytes(bytes);
+        }
+        if !self.no_buildid_cache {
+            settings.cache(options::cache().map_err(exit::usage)?);
         }
         if self.sample_cpu {
             settings.sample(SampleFlag::CPU);

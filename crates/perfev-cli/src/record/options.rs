@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use perfev::{Clock, SampleBranchFlag};
-use perfev_recorder::{CallGraph, Rate};
+use perfev_recorder::{BinaryCache, CallGraph, Rate};
 
 const MAX_STACK_BYTES: u32 = 65_528;
 
@@ -87,12 +87,18 @@ pub fn call_graph(text: &str) -> Result<CallGraph, &'static str> {
             _ => Err("the number of frames is from 1 to 65535"),
         },
         ("dwarf", []) => Ok(CallGraph::DWARF),
-        ("dwarf", [bytes]) => match bytes.parse::<u32>() {
-            Ok(bytes @ 1..=MAX_STACK_BYTES) => Ok(CallGraph::Dwarf(bytes.next_multiple_of(8))),
-            _ => Err("the stack size is from 1 to 65528 bytes"),
-        },
+        ("dwarf", [bytes]) => stack_bytes(bytes).map(CallGraph::Dwarf),
+        ("unwind", []) => Ok(CallGraph::UNWOUND),
+        ("unwind", [bytes]) => stack_bytes(bytes).map(CallGraph::Unwound),
         ("lbr", []) => Ok(CallGraph::Lbr),
-        _ => Err("choose fp, fp,FRAMES, dwarf, dwarf,BYTES or lbr"),
+        _ => Err("choose fp, fp,FRAMES, dwarf, dwarf,BYTES, unwind, unwind,BYTES or lbr"),
+    }
+}
+
+fn stack_bytes(text: &str) -> Result<u32, &'static str> {
+    match text.parse::<u32>() {
+        Ok(bytes @ 1..=MAX_STACK_BYTES) => Ok(bytes.next_multiple_of(8)),
+        _ => Err("the stack size is from 1 to 65528 bytes"),
     }
 }
 
@@ -153,6 +159,20 @@ pub fn ring_bytes(text: &str) -> Result<usize, &'static str> {
     });
     size.and_then(|size| size.try_into().ok())
         .ok_or("give a number of pages, or a size such as 512K or 8M")
+}
+
+/// The user's cache of binaries, as the environment sets it up.
+pub fn cache() -> Result<Option<BinaryCache>, &'static str> {
+    let cache = BinaryCache::of_user();
+    let size = std::env::var_os("PERFEV_CACHE_SIZE").unwrap_or_default();
+    match size.to_string_lossy().trim() {
+        "" => Ok(cache),
+        "0" => Ok(None),
+        size => with_unit(size)
+            .and_then(|(count, unit)| bytes(count, unit))
+            .map(|limit| cache.map(|cache| cache.limit(limit)))
+            .ok_or("set PERFEV_CACHE_SIZE to a size such as 500M or 8G, or to 0 for no cache"),
+    }
 }
 
 fn page_size() -> usize {

@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use perfev_data::record::SampleFlag;
 use perfev_data::{Entry, Metadata};
-use perfev_profile::{Options, Profile, Profiler, Warning, WarningKind};
+use perfev_profile::{Archive, Options, Profile, Profiler, Warning, WarningKind};
 
 use crate::progress::Progress;
 use crate::recording::{self, Recording};
@@ -55,6 +55,9 @@ pub struct Symbols {
     /// Also look here for debug files, by build id
     #[arg(long, value_name = "DIR", help_heading = "Symbols")]
     debug_dir: Vec<PathBuf>,
+    /// Download missing binaries and debug files with debuginfod-find, from $DEBUGINFOD_URLS
+    #[arg(long, help_heading = "Symbols")]
+    debuginfod: bool,
     /// Show inlined functions as frames [default: except in tables and trees]
     #[arg(long, overrides_with = "no_inline", help_heading = "Symbols")]
     inline: bool,
@@ -78,10 +81,17 @@ impl Symbols {
                 dir.display()
             )));
         }
-        let file = path.metadata().ok().filter(|file| file.is_file());
+        if self.debuginfod {
+            check_debuginfod().map_err(exit::usage)?;
+        }
+        let archive = Archive::open(path)
+            .with_context(|| format!("cannot unpack the archive {}", path.display()))?;
+        let recording = archive.as_ref().map_or(path.to_owned(), Archive::recording);
+        let file = recording.metadata().ok().filter(|file| file.is_file());
         Ok(Input {
-            reader: recording::open(path)?,
+            reader: recording::open(&recording)?,
             path: path.to_owned(),
+            archive,
             written: file.and_then(|file| file.modified().ok()),
             damage: None,
         })
@@ -92,9 +102,12 @@ impl Symbols {
     }
 
     pub fn options(&self, input: &Input) -> Options {
-        let mut options = Options::new();
+        let mut options = Options::new().debuginfod(self.debuginfod);
         if let Some(written) = input.written {
             options = options.recorded_before(written);
+        }
+        if let Some(archive) = &input.archive {
+            options = options.archive(archive);
         }
         if let Some(root) = &self.symfs {
             options = options.root(root);
@@ -126,16 +139,40 @@ impl Symbols {
     }
 }
 
+fn check_debuginfod() -> Result<(), &'static str> {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    if variable("DEBUGINFOD_URLS")
+        .as_encoded_bytes()
+        .trim_ascii()
+        .is_empty()
+    {
+        return Err("--debuginfod needs servers to ask; set DEBUGINFOD_URLS");
+    }
+    match std::env::split_paths(&variable("PATH")).any(|dir| dir.join("debuginfod-find").is_file())
+    {
+        true => Ok(()),
+        false => Err(
+            "--debuginfod needs debuginfod-find; install the package debuginfod or elfutils-debuginfod-client",
+        ),
+    }
+}
+
 /// An open recording. Damage to it is kept for [`Self::finish`], so that what was read can be
 /// shown first.
 pub struct Input {
     reader: Recording,
     path: PathBuf,
+    archive: Option<Archive>,
     written: Option<SystemTime>,
     damage: Option<perfev_data::Error>,
 }
 
 impl Input {
+    /// Where the records are, also if they came in an archive.
+    pub fn recording(&self) -> PathBuf {
+        (self.archive.as_ref()).map_or(self.path.clone(), Archive::recording)
+    }
+
     pub fn metadata(&self) -> &Metadata {
         self.reader.metadata()
     }

@@ -9,6 +9,7 @@ pub fn perfev(arguments: &str) -> Command {
     let mut command = Command::new(PERFEV);
     command
         .args(arguments.split_whitespace())
+        .env("PERFEV_CACHE_SIZE", "0")
         .stdin(Stdio::null());
     command
 }

@@ -28,7 +28,8 @@ pub(crate) fn find(module: &Module, options: &Options) -> Result<Arc<Binary>, Pr
     if let Some(held) = running::held(module) {
         return Ok(Arc::clone(&held.binary));
     }
-    if let Some(Ok(binary)) = store::archived(module, "elf", options).map(|path| open(&path)) {
+    let archived = store::archived(module, store::binary_name(module), options);
+    if let Some(Ok(binary)) = archived.map(|path| open(&path)) {
         return Ok(Arc::new(binary));
     }
     let at_path = match module.kind {
@@ -65,6 +66,7 @@ fn check(module: &Module, binary: &Binary, options: &Options) -> Result<(), Prob
     match (module.build_id(), module.content_id.as_deref()) {
         (Some(recorded), _) if has_build_id(binary, recorded) => Ok(()),
         (Some(recorded), _) => Err(changed(recorded, binary.build_id.as_deref())),
+        (None, Some(recorded)) if recorded == Tag::UNKNOWN_ID && options.root.is_some() => Ok(()),
         (None, Some(recorded)) if recorded == Tag::UNKNOWN_ID => Err(WarningKind::Mismatch.because(
             "not used, because the recorder could not read the file that ran: it was gone, changed or forbidden; link it with --build-id",
         )),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use perfev_binary::{path_from_bytes, store_entry};
+use perfev_binary::{Tag, path_from_bytes, store_entry};
 
 use crate::module::{Module, ModuleKind};
 use crate::options::Options;
@@ -20,6 +20,7 @@ pub(super) fn by_id(id: &[u8], options: &Options) -> impl Iterator<Item = PathBu
                 entry.with_extension("debug"),
                 entry.join("debug"),
                 entry.join("elf"),
+                entry.join("vdso"),
             ]
         })
 }
@@ -34,13 +35,21 @@ pub(crate) fn jit_copies(id: &[u8], options: &Options) -> impl Iterator<Item = P
 /// in perf's cache.
 pub(crate) fn archive_path(module: &Module, file: &str) -> PathBuf {
     match module.id() {
-        Some(id) if module.kind != ModuleKind::Kernel => store_entry(id).join(file),
+        Some(id) if id != Tag::UNKNOWN_ID => store_entry(id).join(file),
         _ => {
             let inode = module.inode.unwrap_or(0).to_le_bytes();
             let key = [&*module.raw_path, &inode].concat();
             let key = perfev_binary::content_id(&key[..]).unwrap_or_default();
             ["by-path", &hex(&key), file].iter().collect()
         }
+    }
+}
+
+/// What perf's cache calls a module's binary.
+pub(crate) fn binary_name(module: &Module) -> &'static str {
+    match module.kind {
+        ModuleKind::Vdso => "vdso",
+        _ => "elf",
     }
 }
 

@@ -10,7 +10,7 @@ use super::dwarf::{Described, Dwarf};
 use super::plt::{self, Callee, Stubs};
 use super::table::SymbolTable;
 use super::{Found, Function, Name, Symbol};
-use crate::binary::{Binary, CallFrames, debug, read_table};
+use crate::binary::{Binary, CallFrames, debug, read_table, store};
 use crate::module::{Module, ModuleKind};
 use crate::options::Options;
 use crate::warning::{Problem, WarningKind};
@@ -44,7 +44,7 @@ impl ElfSymbols {
             .flatten();
         let files = || [&binary].into_iter().chain(&debug_file);
         let mut used = Vec::from_iter(
-            ["elf", "debug"]
+            [store::binary_name(module), "debug"]
                 .map(String::from)
                 .into_iter()
                 .zip(files().cloned()),

@@ -1,7 +1,8 @@
 //! Names for the running kernel, from `/proc/kallsyms`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 
 use super::Symbol;
@@ -13,6 +14,19 @@ use crate::warning::{Problem, WarningKind};
 
 /// The table has no sizes. No function is this long, so an address this far on is not in it.
 const MAX_FUNCTION_BYTES: u64 = 1 << 20;
+/// Some twenty times a distribution kernel's.
+const MAX_TABLE_BYTES: u64 = 256 << 20;
+const RUNNING_TABLE: &str = "/proc/kallsyms";
+/// Its copy's name in an archive.
+pub(crate) const ARCHIVED_TABLE: &str = "kallsyms";
+
+/// An archive's table, or else the running kernel's.
+pub(crate) fn table_path(options: &Options) -> PathBuf {
+    let archived = options.archive.as_ref().map(|dir| dir.join(ARCHIVED_TABLE));
+    archived
+        .filter(|path| path.is_file())
+        .unwrap_or_else(|| RUNNING_TABLE.into())
+}
 
 /// The functions in `/proc/kallsyms`: addresses, and indices into `names`.
 #[derive(Debug, Default)]
@@ -27,10 +41,12 @@ pub(crate) type Preload = JoinHandle<io::Result<Kallsyms>>;
 
 impl Kallsyms {
     pub fn read() -> io::Result<Self> {
-        Self::parse(BufReader::with_capacity(
-            1 << 16,
-            File::open("/proc/kallsyms")?,
-        ))
+        Self::read_from(Path::new(RUNNING_TABLE))
+    }
+
+    fn read_from(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?.take(MAX_TABLE_BYTES);
+        Self::parse(BufReader::with_capacity(1 << 16, file))
     }
 
     /// Reads lines of `ADDRESS TYPE NAME`, with a tab and `[MODULE]` after those of modules.
@@ -80,6 +96,11 @@ impl KernelSymbols {
         options: &Options,
         preload: Option<Preload>,
     ) -> Result<Self, Problem> {
+        let path = table_path(options);
+        if path != Path::new(RUNNING_TABLE) {
+            // It was checked when it was packed.
+            return Ok(Self::new(Kallsyms::read_from(&path)?, image));
+        }
         let running = perfev_binary::kernel_build_id();
         let problem = match (&image.build_id, &running) {
             (Some(recorded), Some(running)) if perfev_binary::is_same_id(recorded, running) => None,

@@ -126,6 +126,12 @@ impl Symbolizer {
         &self.warnings.list
     }
 
+    /// The ELF files that it has open, under their names in an archive.
+    #[cfg(feature = "archive")]
+    pub(crate) fn used_files(&self) -> impl Iterator<Item = (&str, &crate::binary::Binary)> {
+        self.tables.used_files()
+    }
+
     fn frames_at(&mut self, module: &Arc<Module>, place: Place) -> Vec<Frame> {
         // A return address may be in the next line or function; the call is just before it.
         let back = u64::from(place.is_return);

@@ -70,6 +70,15 @@ impl Tables {
         }
     }
 
+    #[cfg(feature = "archive")]
+    pub fn used_files(&self) -> impl Iterator<Item = (&str, &binary::Binary)> {
+        let used = self.open.values().flat_map(|(table, _)| match table {
+            Table::Elf(table) => &table.used[..],
+            Table::Jit(_) => &[],
+        });
+        used.map(|(name, file)| (name.as_str(), &**file))
+    }
+
     fn load(&mut self, module: &Arc<Module>, options: &Options) -> Result<Key, Problem> {
         let (key, table) = if module.kind == ModuleKind::Jit {
             let table = JitSymbols::load(module, options)?;

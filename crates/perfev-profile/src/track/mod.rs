@@ -270,6 +270,14 @@ impl Tracker {
         Some(&self.events[self.counters.unread_leader?])
     }
 
+    /// Unwinds a sample's registers and stack into the entries of an ordinary call chain, for
+    /// [`Sample::encode_unwound`]. Push the other records, but not the sample.
+    ///
+    /// A cut chain ends in the address `0xffff_ffff_ffff_f000`, which is read back as `[cut]`.
+    pub fn unwind(&mut self, sample: &Sample<'_>) -> &[u64] {
+        self.chain.unwound(sample, &mut self.unwinder, &self.places)
+    }
+
     /// Ends the stream: [`Self::samples`] then holds those whose deferred call chain never came.
     pub fn flush(&mut self) {
         self.ready.clear();

@@ -109,7 +109,7 @@ impl Places {
             }
             [b'[', ..] => (Module::new(ModuleKind::Unknown, path), 0),
             _ => {
-                let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+                let path = perfev_binary::original_path(path);
                 if perfev_binary::is_jitdump(path) {
                     let dump = JitDumpFile {
                         path: path.into(),

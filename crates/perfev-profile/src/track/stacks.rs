@@ -13,6 +13,9 @@ use crate::warning::{Problem, WarningKind};
 const FIRST_MARKER: u64 = -4095_i64 as u64;
 /// A marker of our own, for a stack that goes on beyond its last frame.
 const CUT: u64 = FIRST_MARKER;
+/// The same in a recording. perf drops a chain with a marker that it does not know, so this is the
+/// last address below them, where no code can be.
+const STORED_CUT: u64 = FIRST_MARKER - 1;
 /// The cache of raw chains starts afresh at this many words (8 MiB).
 const CACHE_WORDS: usize = 1 << 20;
 /// Once this many places are known, or stacks with this many frames in all (1 GiB), a new stack
@@ -67,6 +70,27 @@ impl Chain {
         }
         self.start_at(sample);
         cookie
+    }
+
+    /// The sample's whole call chain, as the kernel would give it with frame pointers everywhere.
+    pub fn unwound(
+        &mut self,
+        sample: &Sample<'_>,
+        unwinder: &mut Unwinder,
+        places: &Places,
+    ) -> &[u64] {
+        self.read(sample, usize::MAX);
+        self.unwind(sample, unwinder, places);
+        if let Some(last @ &mut CUT) = self.0.last_mut() {
+            *last = STORED_CUT;
+        }
+        let first = self
+            .0
+            .iter()
+            .skip(VERSION_WORDS)
+            .position(|&word| word < FIRST_MARKER);
+        // From the marker before the first address on.
+        first.map_or(&[], |first| &self.0[VERSION_WORDS + first - 1..])
     }
 
     /// Reads the sample's own call chain. Returns the cookie if its user half comes later.
@@ -269,7 +293,7 @@ impl Stacks {
             || self.stacks.slices().items().len() >= self.room.frames;
         for &word in words {
             let place = match word {
-                CUT => Place::marker(ModuleId::CUT),
+                CUT | STORED_CUT => Place::marker(ModuleId::CUT),
                 _ if word >= FIRST_MARKER => {
                     (context, is_return) = (Context(word), false);
                     continue;

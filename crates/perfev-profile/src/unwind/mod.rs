@@ -4,8 +4,8 @@ mod files;
 
 use framehop::FrameAddress;
 use framehop::Unwinder as _;
-use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
+use framehop::x86_64::{UnwindRegsX86_64, UnwinderX86_64};
 use perfev_record::{Arch, Context, RegisterAbi, Registers};
 
 use self::files::{Code, Files, Table};
@@ -77,7 +77,7 @@ impl Unwinder {
         let Some(lr) = lr else {
             let walker = self
                 .x86
-                .get_or_insert_with(|| Walker::new(UnwinderX86_64::new(), CacheX86_64::new()));
+                .get_or_insert_with(|| Walker::new(UnwinderX86_64::new()));
             return walker.unwind(UnwindRegsX86_64::new(ip, sp, fp), thread, out);
         };
         // Pointer authentication signs the bits above the address space, which ends near the stack.
@@ -99,14 +99,14 @@ impl Unwinder {
         }
         let lr = registers.get(AARCH64_FP + 1)?;
         let mappings = &places.tasks.process(pid)?.mappings;
-        let Walker { files, cache } = self.aarch64();
+        let Walker { files, caches } = self.aarch64();
         let code = files.code(mappings.get(ip)?, (pid, ip), places)?;
         files.offset_in_function(code)?;
         // With no stack to read, this gets on only if the function has not saved the register.
         let caller = files.unwinder.unwind_frame(
             FrameAddress::InstructionPointer(code.in_slot),
             &mut UnwindRegsAarch64::new_with_ptr_auth_mask(PtrAuthMask(u64::MAX >> 16), lr, 0, 0),
-            cache,
+            caches.of(code.in_slot),
             &mut |_| Err(()),
         );
         caller
@@ -116,7 +116,7 @@ impl Unwinder {
 
     fn aarch64(&mut self) -> &mut Walker<UnwinderAarch64<Table>> {
         self.aarch64
-            .get_or_insert_with(|| Walker::new(UnwinderAarch64::new(), CacheAarch64::new()))
+            .get_or_insert_with(|| Walker::new(UnwinderAarch64::new()))
     }
 }
 
@@ -138,19 +138,29 @@ impl Thread<'_> {
     }
 }
 
+/// One of framehop's caches holds 509 rules, and a compiler's stacks pass through many thousands.
+struct Caches<C>([Option<C>; 64]);
+
+impl<C: Default> Caches<C> {
+    #[inline]
+    fn of(&mut self, address: u64) -> &mut C {
+        self.0[address as usize % 64].get_or_insert_default()
+    }
+}
+
 struct Walker<U: framehop::Unwinder> {
     files: Files<U>,
-    cache: U::Cache,
+    caches: Caches<U::Cache>,
 }
 
 impl<U> Walker<U>
 where
-    U: framehop::Unwinder<Module = framehop::Module<Table>, UnwindRegs: Quirks>,
+    U: framehop::Unwinder<Module = framehop::Module<Table>, UnwindRegs: Quirks, Cache: Default>,
 {
-    fn new(unwinder: U, cache: U::Cache) -> Self {
+    fn new(unwinder: U) -> Self {
         Self {
             files: Files::new(unwinder),
-            cache,
+            caches: Caches(std::array::from_fn(|_| None)),
         }
     }
 
@@ -222,9 +232,12 @@ where
                 .unwrap_or(FrameAddress::InstructionPointer(lookup));
             let mut step = |registers: &mut U::UnwindRegs| {
                 let mut read = |address| thread.read(address).ok_or(());
-                self.files
-                    .unwinder
-                    .unwind_frame(frame, registers, &mut self.cache, &mut read)
+                self.files.unwinder.unwind_frame(
+                    frame,
+                    registers,
+                    self.caches.of(lookup),
+                    &mut read,
+                )
             };
             // framehop cannot follow a signal frame's table, and would guess by the frame pointer.
             // If it gets on without one, this is only the trace of an earlier signal.

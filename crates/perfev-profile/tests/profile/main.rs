@@ -11,6 +11,8 @@ mod hostile;
 mod jit;
 mod live;
 mod names;
+#[cfg(target_os = "linux")]
+mod running;
 mod samples;
 mod support;
 mod symbols;

@@ -330,4 +330,45 @@ impl<'a> Sample<'a> {
         let offset = usize::from(self.sections.place) + 8 * words(&PLACE_FIELDS, self.layout);
         read_aux(&mut self.section(SampleFlag::AUX, offset)?)
     }
+
+    /// Appends the record as an event without `REGS_USER` and `STACK_USER` would have made it, with
+    /// `callchain` in place of its own. Entries that would take it beyond 64 KiB are left out.
+    #[cfg(feature = "alloc")]
+    pub fn encode_unwound(&self, callchain: &[u64], out: &mut alloc::vec::Vec<u8>) {
+        let (head, endian) = (self.layout.head.size as usize, self.layout.endian());
+        let at = |offset: u16| head + usize::from(offset);
+        // Parsing leaves them unlocated where that is quicker.
+        let sections = Sections::locate(self.layout, self.bytes).unwrap_or(self.sections);
+        let has_more = self.sample_type().intersects(sections::AFTER_STACK);
+        let registers = at(sections.regs_user);
+        let own = self.callchain().map(|chain| {
+            let start = at(sections.callchain);
+            start..start + 8 * (1 + chain.len())
+        });
+        let replaced = own.clone().unwrap_or(registers..registers);
+        let before = &self.bytes[..replaced.start];
+        let between = &self.bytes[replaced.end..registers];
+        let after = &self.bytes[at(if has_more {
+            sections.access
+        } else {
+            sections.place
+        })..];
+
+        let room = usize::from(u16::MAX) - before.len() - between.len() - after.len();
+        let entries = &callchain[..callchain.len().min((room / 8).saturating_sub(1))];
+        let words = [entries.len() as u64]
+            .into_iter()
+            .chain(entries.iter().copied());
+        let is_swapped = endian != Endian::NATIVE;
+        let start = out.len();
+        out.extend_from_slice(before);
+        for word in words.filter(|_| own.is_some()) {
+            out.extend(if is_swapped { word.swap_bytes() } else { word }.to_ne_bytes());
+        }
+        out.extend_from_slice(between);
+        out.extend_from_slice(after);
+        let size = (out.len() - start) as u16;
+        let size = if is_swapped { size.swap_bytes() } else { size };
+        out[start + 6..start + 8].copy_from_slice(&size.to_ne_bytes());
+    }
 }

@@ -23,7 +23,7 @@ pub(crate) const PLACE_FIELDS: [SampleFlag; 4] = [
 ];
 
 /// Every field that comes after the user stack.
-const AFTER_STACK: SampleFlag = ACCESS_FIELDS[0]
+pub(super) const AFTER_STACK: SampleFlag = ACCESS_FIELDS[0]
     .union(ACCESS_FIELDS[1])
     .union(ACCESS_FIELDS[2])
     .union(SampleFlag::REGS_INTR)

@@ -641,3 +641,50 @@ fn a_data_source_comes_apart_into_its_fields() {
     assert_eq!(source.region(), Some(MemRegion::MEM1));
     assert_eq!(DataSource(0xf << 33).level(), None);
 }
+
+#[test]
+#[cfg(feature = "alloc")]
+fn an_unwound_sample_keeps_every_other_field() {
+    for endian in BOTH {
+        let (layout, bytes) = every_field(endian);
+        let Record::Sample(before) = layout
+            .parse(RawRecord::new(&bytes, endian).unwrap())
+            .unwrap()
+        else {
+            panic!("not a sample");
+        };
+        let attr = Attr {
+            sample_type: ((1 << 24) - 1) & !(REGS_USER | STACK),
+            read_format: 0b11111,
+            branch_sample_type: HW_INDEX | COUNTERS,
+            regs_intr: 0b1,
+            ..Attr::default()
+        };
+        let layout = attr.layout(endian);
+        for (len, kept) in [(0, 0..=0), (7, 7..=7), (9000, 8100..=8191)] {
+            let mut unwound = Vec::new();
+            before.encode_unwound(&Vec::from_iter(1..=len), &mut unwound);
+            let raw = RawRecord::new(&unwound, endian).unwrap();
+            let Record::Sample(after) = layout.parse(raw).unwrap() else {
+                panic!("not a sample");
+            };
+            let chain = after.callchain().unwrap();
+            assert!(kept.contains(&chain.len()) && chain.iter().eq(1..=chain.len() as u64));
+            assert_eq!(raw.bytes().len(), unwound.len());
+            assert_eq!(
+                (
+                    after.period(),
+                    after.raw_data(),
+                    after.weight(),
+                    after.aux()
+                ),
+                (
+                    before.period(),
+                    before.raw_data(),
+                    before.weight(),
+                    before.aux()
+                )
+            );
+        }
+    }
+}

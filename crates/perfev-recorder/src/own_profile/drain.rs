@@ -153,7 +153,7 @@ fn open(settings: &SelfProfilerBuilder) -> Result<(Sampler, usize)> {
             event.sample_max_stack(limit.unwrap_or(0));
             (SAMPLE_BYTES, RING_BYTES)
         }
-        CallGraph::Dwarf(bytes) => {
+        CallGraph::Dwarf(bytes) | CallGraph::Unwound(bytes) => {
             event
                 .exclude_callchain_user(true)
                 .sample_regs_user(UNWIND_REGISTERS)

@@ -32,6 +32,7 @@ impl Bench {
         command
             .args(arguments.split_whitespace())
             .current_dir(&self.0)
+            .env_remove("PERFEV_CACHE_DIR")
             .env("HOME", self.0.path());
         command
     }

@@ -83,3 +83,64 @@ fn a_task_that_was_just_cloned_has_no_caller() {
     assert!(in_clone.clone().count() > 0, "{stacks:#?}");
     assert!(in_clone.all(|stack| callers(stack) == 0), "{stacks:#?}");
 }
+
+/// Every round makes 50 page faults in `touch`, below 200 calls of `down`.
+const DEEP: &str = "#include <sys/mman.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    volatile int sink;
+    __attribute__((noinline)) void touch(volatile char *p) { for (int n = 0; n < 50; n++) p[n << 16] = 1; }
+    __attribute__((noinline)) void down(int n, char *p) { n > 1 ? down(n - 1, p) : touch(p); sink++; }
+    int main(void) {
+        for (int round = 0; round < 3; round++, wait(0), usleep(60000))
+            if (!fork()) {
+                char *p = mmap(0, 50 << 16, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                madvise(p, 50 << 16, MADV_NOHUGEPAGE);
+                down(200, p);
+                _exit(0);
+            }
+    }";
+
+#[test]
+fn unwinding_while_recording_stores_whole_call_chains_for_both_readers() {
+    require!(Need::PerfEvents, Need::Tool("gcc"), Need::Tool("perf"));
+    let bench = Bench::new();
+    build(&bench, "program", DEEP, "");
+    let record = |flags: &str| {
+        bench.perfev(&format!("record -N -c 1 -m 4M {flags} -- env ./program"));
+        let folded = bench.perfev("report --format folded -e page-faults");
+        let mut lines = folded.lines().filter(|line| line.contains(";touch "));
+        (lines.next().unwrap().to_owned(), lines.count())
+    };
+    let later = record("-e page-faults:u --call-graph dwarf,4096");
+    let large = fs::metadata(bench.path("perf.data")).unwrap().len();
+    assert!(
+        later
+            .0
+            .ends_with(&format!(";main{};touch 150", ";down".repeat(200))),
+        "{later:?}"
+    );
+    for more in [
+        "-e page-faults:u -d",
+        "-e {page-faults,minor-faults}:uS",
+        "-e page-faults:u,cpu-clock/period=900000000/u -z",
+        "-e page-faults:u",
+    ] {
+        assert_eq!(
+            record(&format!("{more} --call-graph unwind,4096")),
+            later,
+            "{more}"
+        );
+    }
+    assert!(fs::metadata(bench.path("perf.data")).unwrap().len() < large / 3);
+    let theirs = bench.run("perf", "script --max-stack 999 -F ip,sym");
+    let samples = theirs
+        .split("\n\n")
+        .filter(|sample| sample.contains(" touch\n"));
+    let is_whole =
+        |sample: &&str| sample.matches(" down\n").count() == 200 && sample.contains(" main\n");
+    assert_eq!(samples.filter(is_whole).count(), 150);
+
+    let (cut, _) = record("-e page-faults:u --call-graph unwind,256");
+    assert!(cut.starts_with("program;[cut];down;"), "{cut}");
+}
