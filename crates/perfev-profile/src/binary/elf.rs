@@ -144,7 +144,8 @@ impl Binary {
     }
 
     fn parse(file: impl Read + Seek + Clone) -> io::Result<Self> {
-        let data = Bounded(&ReadCache::new(file.clone()));
+        let cache = ReadCache::new(file.clone());
+        let data = Bounded(&cache);
         let parsed = match FileKind::parse(data) {
             Ok(FileKind::Elf32) => Self::parse_headers::<FileHeader32<Endianness>>(data),
             _ => Self::parse_headers::<FileHeader64<Endianness>>(data),
