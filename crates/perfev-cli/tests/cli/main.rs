@@ -6,6 +6,7 @@ mod compare;
 mod contract;
 mod dump;
 mod frame;
+mod hybrid;
 mod interrupts;
 mod live;
 mod machine;

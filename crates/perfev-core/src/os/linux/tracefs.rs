@@ -156,25 +156,17 @@ fn remove(mut definitions: &File, number: u32) -> io::Result<()> {
 
 /// Locks or unlocks one byte for this open file, and returns whether nobody else holds it.
 fn try_lock(file: &File, byte: u32, kind: c_int) -> io::Result<bool> {
-    /// The kernel's `flock64`, which these locks take on every architecture. MIPS and SPARC pad it.
-    #[repr(C)]
-    struct Lock {
-        kind: i16,
-        whence: i16,
-        start: i64,
-        len: i64,
-        pid_and_padding: [i32; 4],
-    }
+    #[cfg(not(target_os = "android"))]
+    use libc::flock as Lock;
+    // On 32 bits these locks take the wide form, to which other C libraries convert.
+    #[cfg(target_os = "android")]
+    use libc::flock64 as Lock;
     // From asm-generic/fcntl.h; libc lacks it on some targets.
     const F_OFD_SETLK: c_int = 37;
-    let lock = Lock {
-        kind: kind as i16,
-        whence: libc::SEEK_SET as i16,
-        start: byte.into(),
-        len: 1,
-        pid_and_padding: [0; 4],
-    };
-    // SAFETY: the request reads one `flock64`.
+    // SAFETY: the struct consists of integers.
+    let mut lock: Lock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_start, lock.l_len) = (kind as _, byte as _, 1);
+    // SAFETY: the request reads one lock.
     match checked(unsafe { libc::fcntl(file.as_raw_fd(), F_OFD_SETLK, &raw const lock) }) {
         Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) => {
             Ok(false)
