@@ -25,7 +25,9 @@ struct Platform {
 
 const BASE: &str = "check -p perfev-sys -p perfev-core -p perfev-record -p perfev --all-features";
 /// Without default features, since zstd would need each platform's C compiler.
-const FILES: &str = "check -p perfev-data --no-default-features";
+const FILES: &str = "check -p perfev-data -p perfev-recorder --no-default-features";
+const DATA: &str = "check -p perfev-data --no-default-features";
+const ABOVE: &str = "check -p perfev-compare -p perfev-tracing";
 const LINUX_ONLY: &str = "check -p perfev-pfm -p perfev-profile";
 const PROBE: &str = "check -p perfev-harness";
 const RECORD: &str = "check -p perfev-record --all-features";
@@ -33,8 +35,8 @@ const BARE_RECORD: &str = "check -p perfev-record --no-default-features";
 /// The crates above these need 64-bit atomics, which 32-bit PowerPC lacks.
 const RECORD_TESTS: &str = "test -p perfev-sys -p perfev-record --all-features --tests";
 
-const LINUX: &[&str] = &[BASE, FILES, LINUX_ONLY];
-const ELSEWHERE: &[&str] = &[BASE, FILES, PROBE];
+const LINUX: &[&str] = &[BASE, FILES, ABOVE, LINUX_ONLY];
+const ELSEWHERE: &[&str] = &[BASE, FILES, ABOVE, PROBE];
 const BIG_ENDIAN: &str = "powerpc-unknown-linux-gnu";
 /// conda-forge has no macOS library for the minimum version.
 const MACOS_RUST: &str = "1.93.1";
@@ -53,9 +55,10 @@ const PLATFORMS: &[Platform] = &[
     platform("x86_64-unknown-linux-musl", Std::Built("std"), LINUX),
     platform("armv7-unknown-linux-gnueabihf", Std::Built("std"), LINUX),
     platform("riscv64gc-unknown-linux-gnu", Std::Built("std"), LINUX),
+    platform("powerpc64le-unknown-linux-gnu", Std::Built("std"), LINUX),
     platform("x86_64-pc-windows-msvc", Std::Prebuilt(MINIMUM_RUST), ELSEWHERE),
     platform("aarch64-apple-darwin", Std::Prebuilt(MACOS_RUST), ELSEWHERE),
-    platform("wasm32-unknown-unknown", Std::Prebuilt(MINIMUM_RUST), &[RECORD, FILES]),
+    platform("wasm32-unknown-unknown", Std::Prebuilt(MINIMUM_RUST), &[RECORD, DATA]),
     platform("thumbv7em-none-eabihf", Std::Built("core,alloc"), &[BARE_RECORD]),
     platform(BIG_ENDIAN, Std::Built("std"), &[RECORD_TESTS]),
 ];

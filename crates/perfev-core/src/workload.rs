@@ -14,7 +14,7 @@ pub fn two_instruction_loop(turns: NonZeroU64) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the loop changes only its declared register and the flags.
     unsafe {
-        std::arch::asm!("2:", "dec {0}", "jnz 2b", inout(reg) _left => _, options(nomem, nostack));
+        std::arch::asm!("2:", "sub {0}, 1", "jnz 2b", inout(reg) _left => _, options(nomem, nostack));
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the loop changes only its declared register and the flags.

@@ -14,6 +14,8 @@ fn mistake(text: &str) -> ParseEventError {
 
 #[test]
 fn generic_spellings_mean_what_they_mean_to_libpfm() {
+    // libpfm4 takes `:h` only on some CPUs, so that is left out, and the lab's CPUs try the rest.
+    perfev_testkit::also_run_with(Need::HardwarePmu);
     require!(LIBPFM);
     let names = "
         PERF_COUNT_HW_CPU_CYCLES perf_count_hw_instructions PERF_COUNT_HW_CACHE_REFERENCES
@@ -27,7 +29,7 @@ fn generic_spellings_mean_what_they_mean_to_libpfm() {
         PERF_COUNT_HW_CACHE_LL.READ.ACCESS PERF_COUNT_HW_CACHE_DTLB:WRITE:k PERF_COUNT_HW_CACHE_ITLB:ACCESS
         PERF_COUNT_HW_CACHE_BPU PERF_COUNT_HW_CACHE_NODE:PREFETCH perf::PERF_COUNT_HW_CPU_CYCLES
         CPU-CYCLES faults cs task-clock branch-misses L1-dcache-load-misses r00c0 perf_raw::r1a8
-        cycles:u:k cycles:k=1:u=0 cycles:u=y:h cycles:period=1000 cycles:freq=10 cycles:precise=2
+        cycles:u:k cycles:k=1:u=0 cycles:u=y cycles:period=1000 cycles:freq=10 cycles:precise=2
         cycles:mg cycles:mh cycles:excl:pinned";
     for name in names.split_whitespace() {
         let ours: Builder = name.parse().unwrap();

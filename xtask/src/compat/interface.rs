@@ -76,14 +76,7 @@ fn describe(root: &Path, target: &Path, libraries: &[(&str, String)]) -> Result<
     let mut cargo = system::cargo();
     cargo.current_dir(root).env("CARGO_TARGET_DIR", target);
     cargo.env("RUSTDOC", rustdoc).env("RUSTDOCFLAGS", AS_JSON);
-    cargo.args([
-        "doc",
-        "--quiet",
-        "--workspace",
-        "--lib",
-        "--no-deps",
-        "--all-features",
-    ]);
+    cargo.args(["doc", "--quiet", "--lib", "--no-deps", "--all-features"]);
     for (_, file) in libraries {
         // A file from another build must not pass for this one's.
         let _ = fs::remove_file(target.join("doc").join(file));

@@ -114,7 +114,7 @@ pub fn instruction_loop(iterations: u64) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the loop changes only its declared register and the flags.
     unsafe {
-        std::arch::asm!("2:", "dec {0}", "jnz 2b", inout(reg) iterations => _, options(nomem, nostack));
+        std::arch::asm!("2:", "sub {0}, 1", "jnz 2b", inout(reg) iterations => _, options(nomem, nostack));
     }
     #[cfg(target_arch = "aarch64")]
     // SAFETY: the loop changes only its declared register and the flags.

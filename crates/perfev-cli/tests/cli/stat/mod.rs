@@ -5,6 +5,7 @@ mod formats;
 mod habits;
 mod lab;
 mod lifetime;
+mod like_perf;
 mod prometheus;
 mod targets;
 mod terms;
