@@ -20,6 +20,7 @@ struct Chapter {
 pub(crate) struct History {
     chapters: VecDeque<Chapter>,
     latest: u64,
+    lost: u64,
 }
 
 impl History {
@@ -28,6 +29,7 @@ impl History {
         Self {
             chapters: VecDeque::from([Chapter::default()]),
             latest: 0,
+            lost: 0,
         }
     }
 
@@ -36,6 +38,11 @@ impl History {
         if let Some(chapter) = self.chapters.back_mut() {
             chapter.changes.extend_from_slice(raw.bytes());
         }
+    }
+
+    /// Takes the total of side records that were lost, and tells whether it has grown.
+    pub(crate) fn note_losses(&mut self, total: u64) -> bool {
+        std::mem::replace(&mut self.lost, total) < total
     }
 
     pub(crate) fn is_chapter_full(&self) -> bool {

@@ -102,6 +102,7 @@ impl<'w> Recorder<'w> {
                 },
                 born: (output.is_series() || settings.overwrite || !settings.delay.is_zero())
                     .then(Born::default),
+                foretold: 0,
             },
             output,
             opened,
@@ -283,16 +284,6 @@ impl<'w> Recorder<'w> {
         (self.opened.flight.iter_mut()).try_for_each(FlightRecorder::disable)?;
         (self.opened.samplers.iter_mut()).try_for_each(Sampler::disable)?;
         self.drain(None)?;
-
-        // The kernel announces a loss only along with the next record that fits.
-        let losses = self.opened.samplers.iter().map(Sampler::lost);
-        let lost = losses.sum::<perfev::Result<u64>>()?;
-        let unannounced = self.seen.summary.unannounced(lost);
-        if unannounced > 0 {
-            self.seen.summary.lost += unannounced;
-            (self.recording.iter_mut())
-                .try_for_each(|recording| recording.add_loss(unannounced))?;
-        }
         self.complete_recording()?;
         self.seen.binaries.finish();
         self.note_caveats();
@@ -341,6 +332,10 @@ impl<'w> Recorder<'w> {
         let mut recording = self.take_recording()?;
         // Another file must not take the place of one that could not be completed.
         self.has_failed = true;
+        // The kernel announces a loss only along with the next record that fits.
+        let losses = self.opened.samplers.iter().map(Sampler::lost);
+        recording.add_unannounced(losses.sum::<perfev::Result<u64>>()?, &mut self.seen)?;
+        self.make_up_for_lost_history()?;
         if let (Some(flight), Some(history)) = (&mut self.opened.flight, &self.history) {
             dump(
                 flight,
@@ -360,6 +355,20 @@ impl<'w> Recorder<'w> {
         let path = self.output.complete(&mut self.seen.summary.notices)?;
         self.has_failed = false;
         Ok(path)
+    }
+
+    /// If names or mappings were lost, those of the tasks that are still there can be had again.
+    fn make_up_for_lost_history(&mut self) -> Result<()> {
+        let lost = self.opened.tracker().lost()?;
+        if (self.history.as_mut()).is_some_and(|history| history.note_losses(lost)) {
+            let existing = self.existing()?;
+            if let Some(history) = &mut self.history {
+                existing
+                    .raw_records()
+                    .for_each(|raw| history.add(raw, None));
+            }
+        }
+        Ok(())
     }
 
     fn take_recording(&mut self) -> Result<Recording<'w>> {
@@ -401,7 +410,11 @@ impl<'w> Recorder<'w> {
                 if let Some(changes) = changes.as_mut().filter(|_| describes_task(raw)) {
                     changes.extend_from_slice(raw.bytes());
                 }
-                match &mut self.history {
+                match self
+                    .history
+                    .as_mut()
+                    .filter(|_| raw.kind() != RecordKind::LOST)
+                {
                     None => recording.add(raw, &mut self.seen)?,
                     Some(history) => {
                         let record = self.metadata.layouts().parse(raw)?.1;

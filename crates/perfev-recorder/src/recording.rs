@@ -29,6 +29,8 @@ pub(crate) struct Seen {
     pub(crate) summary: Summary,
     /// Kept only where later files have to describe them.
     pub(crate) born: Option<Born>,
+    /// Losses that a file has told of before the kernel did.
+    pub(crate) foretold: u64,
 }
 
 impl<'w> Recording<'w> {
@@ -87,8 +89,30 @@ impl<'w> Recording<'w> {
         self.add_state(NO_PROCESS, NO_PROCESS, time, false)
     }
 
-    pub(crate) fn add_loss(&mut self, count: u64) -> Result<()> {
-        self.make_up(0, |encoder| encoder.lost(count))
+    /// Adds the part of the samplers' `total` of losses that no record has told of.
+    pub(crate) fn add_unannounced(&mut self, total: u64, seen: &mut Seen) -> Result<()> {
+        let count = seen.summary.unannounced(total);
+        seen.foretold += count;
+        self.add_loss(count, seen)
+    }
+
+    /// Adds the kernel's record of a loss, less what an earlier file has told of.
+    #[cold]
+    fn add_rest_of_loss(&mut self, raw: RawRecord<'_>, seen: &mut Seen) -> Result<()> {
+        let Record::Lost(lost) = self.writer.metadata().layouts().parse(raw)?.1 else {
+            return Ok(());
+        };
+        let rest = lost.count().saturating_sub(seen.foretold);
+        seen.foretold -= lost.count() - rest;
+        self.add_loss(rest, seen)
+    }
+
+    fn add_loss(&mut self, count: u64, seen: &mut Seen) -> Result<()> {
+        seen.summary.lost += count;
+        match count {
+            0 => Ok(()),
+            _ => self.make_up(0, |encoder| encoder.lost(count)),
+        }
     }
 
     #[inline]
@@ -96,6 +120,8 @@ impl<'w> Recording<'w> {
         if raw.kind() == RecordKind::SAMPLE {
             seen.summary.samples += 1;
             seen.binaries.note_sample(raw);
+        } else if raw.kind() == RecordKind::LOST && seen.foretold > 0 {
+            return self.add_rest_of_loss(raw, seen);
         } else {
             self.note_side_record(raw, seen)?;
         }
@@ -216,6 +242,7 @@ mod tests {
             binaries: Binaries::new(None, perfev::SampleFlag::empty(), false),
             summary: Summary::default(),
             born: None,
+            foretold: 0,
             #[cfg(feature = "profile")]
             unwinding: None,
         };

@@ -8,6 +8,7 @@ mod own_profile;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -173,4 +174,90 @@ fn frame_pointers_come_with_the_link_register_where_a_leaf_needs_it() {
         reader.metadata().events()[0].attr().sample_regs_user(),
         expected
     );
+}
+
+/// The samples, and the total of the records of losses.
+fn samples_and_losses(path: &Path) -> (u64, u64) {
+    let (mut reader, mut totals) = (Reader::open(path).unwrap(), (0, 0));
+    while let Some(entry) = reader.next_entry().unwrap() {
+        match entry.record() {
+            Record::Sample(_) => totals.0 += 1,
+            Record::Lost(lost) => totals.1 += lost.count(),
+            _ => {}
+        }
+    }
+    totals
+}
+
+/// A thread that does each job when it is told to, and nothing in between.
+fn with_worker(test: impl FnOnce(Target, &dyn Fn(fn()))) {
+    let ((jobs, queue), (report, done)) = (mpsc::channel::<fn()>(), mpsc::channel());
+    let worker = thread::spawn(move || {
+        // A loss is announced in the ring where it happened.
+        perfev_testkit::pin_to_cpu(perfev_testkit::allowed_cpus()[0]);
+        report.send(perfev_testkit::gettid()).unwrap();
+        for job in queue {
+            job();
+            report.send(0).unwrap();
+        }
+    });
+    test(Target::thread(done.recv().unwrap()), &|job| {
+        jobs.send(job).unwrap();
+        done.recv().unwrap();
+    });
+    drop(jobs);
+    worker.join().unwrap();
+}
+
+#[test]
+fn a_loss_is_in_the_file_that_it_belongs_to_and_in_no_other() {
+    require!(PerfEvents, KernelHas(perfev_testkit::Feature::LostCount));
+    with_worker(|target, run| {
+        let directory = tempfile::tempdir().unwrap();
+        let output = Output::series(directory.path().join("a"));
+        let mut settings = faults();
+        let mut recorder = settings
+            .target(target)
+            .ring_bytes(64 << 10)
+            .start(output)
+            .unwrap();
+        run(|| Pages::new(3000).touch());
+        let (samples, lost) = samples_and_losses(&recorder.rotate().unwrap());
+        assert!(lost > 1000 && samples + lost >= 3000);
+
+        // Only now does the kernel announce it.
+        run(|| Pages::new(5).touch());
+        let later = samples_and_losses(&recorder.rotate().unwrap());
+        assert!(later.0 >= 5 && later.1 == 0, "{later:?}");
+        assert_eq!(recorder.finish().unwrap().lost(), lost);
+    });
+}
+
+#[test]
+fn a_flight_recorder_that_lost_side_records_finds_the_names_again() {
+    require!(PerfEvents, KernelHas(perfev_testkit::Feature::LostCount));
+    with_worker(|target, run| {
+        let directory = tempfile::tempdir().unwrap();
+        let output = Output::series(directory.path().join("a"));
+        let mut recorder = faults()
+            .target(target)
+            .overwrite(true)
+            .start(output)
+            .unwrap();
+        run(|| {
+            // More than the 1 MiB of the ring for side records.
+            let mut comm = std::fs::File::create("/proc/thread-self/comm").unwrap();
+            (0..30_000).for_each(|_| comm.write_all(b"early").unwrap());
+            comm.write_all(b"latest").unwrap();
+        });
+        let path = recorder.rotate().unwrap();
+        let (mut reader, mut is_named) = (Reader::open(&path).unwrap(), false);
+        while let Some(entry) = reader.next_entry().unwrap() {
+            is_named |= matches!(entry.record(), Record::Comm(comm) if comm.name() == "latest");
+        }
+        let lost = samples_and_losses(&path).1;
+        assert!(is_named && lost > 0);
+        run(|| std::fs::write("/proc/thread-self/comm", "again").unwrap());
+        assert_eq!(recorder.finish().unwrap().lost(), lost);
+    });
 }
