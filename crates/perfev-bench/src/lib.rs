@@ -23,6 +23,7 @@ pub mod faults;
 pub mod files;
 pub mod guard;
 pub mod inputs;
+pub mod own_profile;
 pub mod profiling;
 mod raw;
 pub mod recorder;
@@ -62,6 +63,11 @@ pub const WORKLOADS: &[Workload] = &[
     ("unwind-flame", unwinding::flame_graph),
     ("unwind-self-cost", unwinding::self_cost),
     ("unwind-record", unwinding::while_recording),
+    ("own-profile-frame-pointers", own_profile::frame_pointers),
+    ("own-profile-unwinding", own_profile::unwinding),
+    ("own-profile-250-hz", own_profile::often),
+    ("own-profile-scrape", own_profile::scrape),
+    ("own-profile-hour", own_profile::hour),
     ("build-facade", compile::facade),
     ("build-core", compile::core),
     ("file-time-order", files::time_order),

@@ -13,6 +13,9 @@ const DEFAULT_MAX_STACK: usize = 127;
 /// How the kernel names the PMUs of a CPU's kinds of core.
 const CORE_PMU_PREFIXES: [&str; 3] = ["cpu_", "armv", "apple_"];
 
+/// Far more than any CPU has.
+const MAX_KINDS_OF_CORE: usize = 16;
+
 /// What a weight counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -193,6 +196,7 @@ pub(crate) fn families(events: &[Event]) -> Vec<Family> {
             let key = (name, core_pmu(&event.name).is_some(), event.unit);
             let source = |event: &'_ Event| (event.pmu.clone(), event.pmu_type);
             if let Some(family) = latest.get(&key).map(|&at| &mut families[at])
+                && family.events.len() < MAX_KINDS_OF_CORE
                 && (family.events.iter()).all(|&other| source(&events[other]) != source(event))
             {
                 family.name = key.0;

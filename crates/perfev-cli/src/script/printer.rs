@@ -1,5 +1,6 @@
 //! `perf script`'s layout. Threads, events and locations are each formatted once.
 
+use std::cell::OnceCell;
 use std::io::{self, Write};
 
 use perfev_data::record::{Record, Sample, SampleFlag};
@@ -29,7 +30,8 @@ struct EventText {
     is_wanted: bool,
     /// An index into [`Printer::styles`].
     style: usize,
-    tracepoint: Option<TracepointPrinter>,
+    /// Made at the first hit, since a stream may give the format after the event.
+    tracepoint: OnceCell<TracepointPrinter>,
 }
 
 /// How some events are printed, and the text made for them so far.
@@ -179,8 +181,11 @@ impl<'a> Printer<'a> {
         if let Some(data) = record.raw_data().filter(|_| fields.has(Field::Trace)) {
             let format = entry.tracepoint_format();
             let payload = format.map(|format| format.decode(data, entry.metadata().endian()));
-            match (payload, &event.tracepoint) {
-                (Some(Ok(payload)), Some(printer)) => {
+            match payload {
+                Some(Ok(payload)) if self.args.raw_trace => write!(out, "{payload}")?,
+                Some(Ok(payload)) => {
+                    let printer =
+                        (event.tracepoint).get_or_init(|| TracepointPrinter::new(payload.format()));
                     let name = |address| {
                         self.symbolizer
                             .frames(tracker.locate_in_kernel(address))
@@ -188,11 +193,8 @@ impl<'a> Printer<'a> {
                     };
                     out.write_all(printer.print(&payload, name).as_bytes())?;
                 }
-                (Some(Ok(payload)), None) => write!(out, "{payload}")?,
-                (Some(Err(_)), _) => {
-                    write!(out, "[{} bytes that do not fit the format]", data.len())?
-                }
-                (None, _) => write!(out, "[{} bytes of unknown format]", data.len())?,
+                Some(Err(_)) => write!(out, "[{} bytes that do not fit the format]", data.len())?,
+                None => write!(out, "[{} bytes of unknown format]", data.len())?,
             }
         }
         if let Some(address) = record.addr().filter(|_| fields.has(Field::Addr)) {
@@ -258,14 +260,11 @@ impl<'a> Printer<'a> {
                 });
                 self.styles.len() - 1
             });
-            let format = metadata
-                .tracepoint_format(event)
-                .filter(|_| !self.args.raw_trace);
             EventText {
                 label: format!("{:>width$}: ", escape(event.name())),
                 is_wanted: wanted.get(index) == Some(&true),
                 style,
-                tracepoint: format.map(TracepointPrinter::new),
+                tracepoint: OnceCell::new(),
             }
         });
         self.events = events.collect();

@@ -22,6 +22,8 @@ pub struct Frame {
     pub(crate) function_offset: Option<u64>,
     pub(crate) source: Option<Source>,
     pub(crate) is_inlined: bool,
+    /// Whether the offsets are of the instruction after a call.
+    pub(crate) is_return: bool,
 }
 
 impl Frame {
@@ -46,6 +48,7 @@ impl Frame {
             function_offset: None,
             source: None,
             is_inlined: false,
+            is_return: false,
         }
     }
 

@@ -149,6 +149,7 @@ impl Symbolizer {
                 .map(|offset| inside.offset.wrapping_sub(offset));
             return vec![Frame {
                 relative_address,
+                is_return: place.is_return,
                 ..Frame::unnamed(module, place.offset, start.unwrap_or(place.offset))
             }];
         };
@@ -164,6 +165,7 @@ impl Symbolizer {
                 function_offset: Some(symbol.offset.wrapping_add(back)),
                 source: name.source,
                 is_inlined,
+                is_return: place.is_return,
             });
         frames.collect()
     }

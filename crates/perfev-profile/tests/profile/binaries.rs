@@ -17,7 +17,7 @@ pub const NAMED: [&str; 2] = ["inner source.c:3", "outer source.c:6"];
 const ID: Option<&[u8]> = Some(&Library::BUILD_ID);
 
 /// The library, and the offset of its inlined code.
-fn library() -> (Library, [u64; 1]) {
+pub fn library() -> (Library, [u64; 1]) {
     let library = Library::build("gcc", SOURCE);
     let label = library.offset("label");
     (library, [label])

@@ -231,6 +231,51 @@ mod firefox {
     }
 
     #[test]
+    fn a_wait_has_the_stack_that_it_began_in() {
+        let (mut recording, _root) =
+            with_functions(Options::new().keep_samples(true), &["runs", "sleeps"]);
+        let switches = recording.profiler.add_event("context-switches");
+        recording
+            .at(1)
+            .sample(1, &[f(0)])
+            .event(switches)
+            .sample(1, &[f(1)]);
+        recording
+            .put(|to| to.switch_out(false))
+            .profiler
+            .advance_to(9);
+        let text = exported(
+            |view, out| view.write_firefox(out),
+            &recording.finish().view(0),
+        );
+        let mut thread = serde_json::from_slice::<Value>(&text).unwrap()["threads"][0].take();
+        thread["samples"]["stack"] = json!([thread["markers"]["data"][0]["cause"]["stack"]]);
+        assert_eq!(leaves(&thread), ["sleeps"]);
+        let name = thread["markers"]["name"][0].as_u64().unwrap() as usize;
+        assert_eq!(thread["stringArray"][name], "Blocked, still waiting");
+    }
+
+    #[test]
+    fn inlined_frames_share_an_address_and_have_their_depths_and_lines() {
+        perfev_testkit::require!(perfev_testkit::Need::Tool("gcc"));
+        // The second is a return address, which the format wants inside its call.
+        let (library, offsets) = crate::binaries::library();
+        let profile = crate::support::profile_of(
+            &library.path,
+            None,
+            Options::new(),
+            &[offsets[0], offsets[0] + 1],
+        );
+        let text = exported(|view, out| view.write_firefox(out), &profile.view(0));
+        let frames = &serde_json::from_slice::<Value>(&text).unwrap()["threads"][0]["frameTable"];
+        assert_eq!(frames["address"], json!(([offsets[0]; 4])));
+        assert_eq!(
+            (&frames["inlineDepth"], &frames["line"]),
+            (&json!([0, 1, 0, 1]), &json!([6, 3, 6, 3]))
+        );
+    }
+
+    #[test]
     fn without_kept_samples_the_proportions_hold() {
         let thread = thread(Options::new());
         assert_eq!(leaves(&thread), [MARKUP, "other"]);

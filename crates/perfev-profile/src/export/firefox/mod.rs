@@ -1,4 +1,4 @@
-//! The Firefox Profiler's processed profile format, as `src/types/profile.js` of
+//! The Firefox Profiler's processed profile format, as `src/types/profile.ts` of
 //! firefox-devtools/profiler defines it. The viewer upgrades this version to its own.
 
 mod thread;
@@ -152,7 +152,7 @@ fn library(module: &Module) -> Value {
         "debugPath": path,
         "breakpadId": hex(&guid).to_uppercase() + "0",
         "codeId": module.build_id().map(hex),
-        "arch": null,
+        "arch": "",
     })
 }
 

@@ -207,6 +207,8 @@ impl<'a> Track<'a> {
                 }));
             }
         }
+        // The format wants a caller's address inside its call instruction.
+        let address = address.map(|address| address.saturating_sub(outer.is_return.into()));
         for (inline_depth, frame) in (0..).zip(frames.iter().rev()) {
             let function = FunctionRow {
                 name: self.string(shared, frame.function())?,
