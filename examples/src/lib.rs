@@ -60,3 +60,8 @@ struct DataReadme;
 #[cfg(all(doctest, feature = "frameworks"))]
 #[doc = include_str!("../../crates/perfev-criterion/README.md")]
 struct CriterionReadme;
+
+#[cfg(all(doctest, feature = "frameworks"))]
+#[doc = include_str!("../../crates/perfev-compare/README.md")]
+#[doc = include_str!("../../crates/perfev-tracing/README.md")]
+struct CompareAndTracingReadmes;

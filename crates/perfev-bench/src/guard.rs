@@ -99,10 +99,14 @@ pub fn decode_without_allocating(name: &str) -> Result<u64> {
     Ok(work.items)
 }
 
-fn count_instructions(name: &str) -> Result<u64> {
+pub(crate) fn count_instructions(name: &str) -> Result<u64> {
     let profile = tempfile::NamedTempFile::new()?;
     let output = Command::new("valgrind")
-        .args(["--tool=callgrind", "--toggle-collect=*guarded_decode*"])
+        .args([
+            "--tool=callgrind",
+            "--toggle-collect=*guarded_decode*",
+            "--toggle-collect=*guarded_entries*",
+        ])
         .arg(format!("--callgrind-out-file={}", profile.path().display()))
         .arg(std::env::current_exe()?)
         .args(["--guard-child", name])

@@ -13,6 +13,7 @@ mod allocations;
 pub mod attach;
 pub mod capture;
 pub mod child;
+pub mod comparing;
 pub mod compile;
 mod contest;
 pub mod counting;
@@ -30,6 +31,7 @@ pub mod recorder;
 pub mod report;
 mod row;
 pub mod scale;
+pub mod spans;
 pub mod stat;
 mod stopwatch;
 pub mod unwinding;
@@ -74,6 +76,9 @@ pub const WORKLOADS: &[Workload] = &[
     ("file-tenfold", files::tenfold),
     ("dump-stats", files::dump_stats),
     ("stat-true", stat::start_to_exit),
+    ("compare-true", comparing::run_of_true),
+    ("span-alone", spans::alone),
+    ("span-threads", spans::together),
     ("record-true", recorder::start_to_exit),
     ("record-cpu", recorder::cpu_per_sample),
 ];

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use perfev_bench::{Scale, WORKLOADS, child, guard, report};
+use perfev_bench::{Scale, WORKLOADS, child, guard, report, spans};
 
 /// Measures perfev against the published crates and hand-written code.
 ///
@@ -24,7 +24,7 @@ struct Arguments {
     /// Name the rows
     #[arg(long)]
     list: bool,
-    /// Fail if decoding allocates, or takes 10% more instructions than it used to (needs valgrind)
+    /// Fail if decoding allocates, or it or a span takes too many instructions (needs valgrind)
     #[arg(long, conflicts_with_all = ["rows", "json", "quick", "list"])]
     guard: bool,
     /// What --guard runs under callgrind
@@ -39,14 +39,18 @@ fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
     let out = &mut io::stdout().lock();
     if let Some(input) = &arguments.guard_child {
-        return guard::decode_without_allocating(input).map(|_| ExitCode::SUCCESS);
+        let decode = || guard::decode_without_allocating(input).map(drop);
+        return spans::guarded(input)
+            .unwrap_or_else(decode)
+            .map(|()| ExitCode::SUCCESS);
     }
     if let Some(job) = arguments.job {
         writeln!(out, "{}", child::run(job, &arguments.rows[0])?)?;
         return Ok(ExitCode::SUCCESS);
     }
     if arguments.guard {
-        return guard::run(out).map(|()| ExitCode::SUCCESS);
+        guard::run(out)?;
+        return spans::guard(out).map(|()| ExitCode::SUCCESS);
     }
 
     for part in &arguments.rows {

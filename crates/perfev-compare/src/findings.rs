@@ -133,7 +133,7 @@ impl Finding {
         self.statistics
     }
 
-    /// Whether no value is an estimate or incomplete.
+    /// Whether no value is an estimate, incomplete or only an upper bound.
     #[must_use]
     pub fn is_exact(&self) -> bool {
         self.is_exact

@@ -118,10 +118,12 @@ impl Judge {
         limit: Option<f64>,
     ) -> Result<Option<String>> {
         let name = &series.name;
-        let doubt = series
-            .doubt
-            .as_ref()
-            .map(|doubt| Error::new(ErrorKind::Other, doubt));
+        // Hidden memory may be skipped like an event that the machine lacks. An estimate may not.
+        let kind = match series.unit {
+            Unit::Bytes => ErrorKind::Unsupported,
+            _ => ErrorKind::Other,
+        };
+        let doubt = series.doubt.as_ref().map(|doubt| Error::new(kind, doubt));
         let Some(error) = gap.or(doubt.as_ref()) else {
             return Ok(None);
         };

@@ -1,7 +1,7 @@
 //! One run of a command, with its time and its peak memory.
 //!
 //! At `exec`, Linux notes the size of the memory that the process leaves as part of its peak. A
-//! child that is spawned the quick way leaves ours, and a held one, which is forked, only our anonymous pages.
+//! child that is spawned the quick way leaves ours, and a held one, which is forked, only a part of it.
 
 use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
@@ -9,10 +9,8 @@ use std::{fs, io};
 
 use crate::{Obstacle, Result};
 
-/// The kernel's sizes are approximate, and a forked child touches some code before its `exec`.
-const SLACK: u64 = 4 << 20;
-/// Anonymous memory up to this is about what the smallest programs need too.
-const NEGLIGIBLE: u64 = 2 << 20;
+/// The kernel's sizes are approximate, and a child touches some more code on its way to `exec`.
+const SLACK: u64 = 512 << 10;
 
 pub(crate) struct Exit {
     pub(crate) wall_time: Duration,
@@ -59,13 +57,18 @@ fn wait(mut child: Child) -> io::Result<(ExitStatus, Option<u64>)> {
     Ok((child.wait()?, None))
 }
 
-/// Whether a peak is the command's own, and not what it took over from this process.
-pub(crate) fn is_own_peak(peak: u64, was_forked: bool) -> bool {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let key = if was_forked { "RssAnon:" } else { "VmHWM:" };
-    let ours = status.lines().find_map(|line| {
-        let kibibytes = line.strip_prefix(key)?.strip_suffix("kB")?;
-        Some(kibibytes.trim().parse::<u64>().ok()? << 10)
-    });
-    ours.is_some_and(|ours| peak > ours + SLACK || was_forked && ours <= NEGLIGIBLE)
+/// The highest peak that a command may owe to this process: as the held child with this id, or as
+/// one that has just been spawned.
+pub(crate) fn inherited_peak(held: Option<u32>) -> u64 {
+    let status =
+        |task: &str| fs::read_to_string(format!("/proc/{task}/status")).unwrap_or_default();
+    let field = |status: &str, key: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(key))?;
+        value.trim_end_matches("kB").trim().parse::<u64>().ok()
+    };
+    let ours = status("self");
+    // In the /proc of another PID namespace, the id is not our child's.
+    let childs = held.map(|id| status(&id.to_string()));
+    let childs = childs.filter(|childs| field(childs, "PPid:") == field(&ours, "Pid:"));
+    field(&childs.unwrap_or(ours), "VmHWM:").map_or(u64::MAX, |kibibytes| (kibibytes << 10) + SLACK)
 }

@@ -173,7 +173,11 @@ fn runs(rows: &[Finding]) -> String {
 }
 
 fn cells(row: &Finding, shows_reference: bool) -> Cells {
-    let about = if row.is_exact { "" } else { "about " };
+    let about = match row.unit {
+        _ if row.is_exact => "",
+        Unit::Bytes => "at most ",
+        _ => "about ",
+    };
     let reference = row.reference.filter(|_| shows_reference);
     let limit = row.limit.zip(row.gate());
     [

@@ -138,8 +138,8 @@ impl<'a> Subject<'a> {
             }
             Work::Command(make) => {
                 let forks = forks || events.must_hold;
-                let (exit, counts) = events.count_command(&self.name, make(), forks)?;
-                self.add_peak(exit.peak_memory, forks);
+                let (exit, held_peak, counts) = events.count_command(&self.name, make(), forks)?;
+                self.add_peak(exit.peak_memory, held_peak);
                 (exit.wall_time, counts, &[][..])
             }
         };
@@ -159,15 +159,25 @@ impl<'a> Subject<'a> {
         Ok(())
     }
 
-    fn add_peak(&mut self, peak: Option<u64>, was_forked: bool) {
+    /// `held_peak` is what the command began with, if it was held.
+    fn add_peak(&mut self, peak: Option<u64>, held_peak: Option<u64>) {
         let series = &mut self.series[1];
-        let mut fail = |cause| series.failure = Some(Error::new(ErrorKind::Unsupported, cause));
-        match peak {
-            None => fail("this system does not report it"),
-            Some(_) if self.is_small && !was_forked => {}
-            Some(peak) if process::is_own_peak(peak, was_forked) => series.values.push(peak),
-            Some(_) if was_forked => fail("the larger process that starts the command hides it"),
-            Some(_) => self.is_small = true,
+        match (peak, held_peak) {
+            (None, _) => {
+                let cause = "this system does not report it";
+                series.failure = Some(Error::new(ErrorKind::Unsupported, cause));
+            }
+            (Some(peak), Some(held_peak)) => {
+                if peak <= held_peak {
+                    let cause = "it is only an upper bound, since the process that starts the command hides it";
+                    series.doubt = Some(cause.into());
+                }
+                series.values.push(peak);
+            }
+            (Some(peak), None) => {
+                self.is_small = self.is_small || peak <= process::inherited_peak(None);
+                series.values.extend((!self.is_small).then_some(peak));
+            }
         }
     }
 }
@@ -249,17 +259,19 @@ impl Events {
         name: &str,
         mut command: Command,
         holds: bool,
-    ) -> Result<(Exit, Option<Counts>)> {
+    ) -> Result<(Exit, Option<u64>, Option<Counts>)> {
+        let mut held_peak = None;
         let exit = if holds {
             let held = HeldCommand::spawn(command)?;
             self.last_commands = self.open(&held.target(), true)?;
+            held_peak = Some(process::inherited_peak(Some(held.id())));
             process::run(name, || Ok(held.release()?))?
         } else {
             self.last_commands = self.open(&Target::this_thread(), true)?;
             process::run(name, || command.spawn())?
         };
         let counts = self.last_commands.as_ref().map(CounterSet::read);
-        Ok((exit, counts.transpose()?))
+        Ok((exit, held_peak, counts.transpose()?))
     }
 
     fn count_closure(&mut self, work: &mut dyn FnMut()) -> Result<(Duration, Option<Counts>)> {

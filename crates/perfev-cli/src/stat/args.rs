@@ -340,9 +340,21 @@ fn pair(
         });
         let own = filters.by_ref().take(group.entries().len());
         assignments[index].filters.extend(own);
-        assignments[index]
-            .events
-            .push_group(group.entries().iter().cloned());
+        assignments[index].events.extend([group.clone()]);
     }
     Ok(assignments)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pairing_with_cgroups_keeps_weak_groups_and_filters() {
+        let events = "{faults,cs}:W,task-clock".parse().unwrap();
+        let filters = [None, None, Some("a".to_owned())];
+        let parts = pair(&events, &filters, &["x", "x", "y"]).unwrap();
+        assert!(parts[0].events.groups()[0].is_weak());
+        assert_eq!(parts[1].filters, filters[2..]);
+    }
 }

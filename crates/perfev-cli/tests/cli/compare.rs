@@ -77,7 +77,7 @@ fn time_and_memory_are_gated_only_when_asked() {
     let dd = |size| format!("dd if=/dev/zero of=/dev/null count=1 bs={size}M");
     for (commands, quantity) in [
         (["sleep 0", "sleep 0.1"], "wall-time"),
-        ([&*dd(1), &*dd(20)], "peak-memory"),
+        ([&*dd(10), &*dd(20)], "peak-memory"),
     ] {
         let flags = "-e page-faults --max-increase 30";
         assert_eq!(compare(&scratch, flags, &commands).code, Some(0));

@@ -234,17 +234,15 @@ fn a_commands_memory_is_its_own_or_said_to_be_hidden() {
         let peak = |name| findings.row(name, PEAK_MEMORY).unwrap().statistics();
         let more =
             (peak("50").unwrap().median() - peak("10").unwrap().median()) / f64::from(1 << 20);
-        assert!((39.0..41.0).contains(&more), "{findings}");
+        assert!(
+            (39.0..41.0).contains(&more) && findings.notes().is_empty(),
+            "{findings}"
+        );
 
         let _held = std::hint::black_box(vec![1u8; 60 << 20]);
         let findings = run();
-        assert!(
-            findings
-                .row("50", PEAK_MEMORY)
-                .unwrap()
-                .statistics()
-                .is_none()
-        );
+        assert!(!findings.row("50", PEAK_MEMORY).unwrap().is_exact());
+        assert!(findings.to_string().contains("at most"));
         assert!(findings.notes()[0].contains("hides it"));
     });
 }
