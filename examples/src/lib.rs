@@ -38,6 +38,14 @@ struct Readme;
 struct Events;
 
 #[cfg(doctest)]
+#[doc = include_str!(concat!(env!("OUT_DIR"), "/metrics.md"))]
+struct Metrics;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../crates/perfev-metrics/README.md")]
+struct MetricsReadme;
+
+#[cfg(doctest)]
 #[doc = include_str!(concat!(env!("OUT_DIR"), "/command.md"))]
 struct Command;
 

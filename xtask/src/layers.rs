@@ -52,15 +52,19 @@ const LAYERS: &[Layer] = &[
         "lzma-rust2", "object", "prost", "rustc-demangle", "ruzstd", "serde_json",
     ]) },
     Layer { allows_unsafe: true, ..layer("perfev-pfm", &["perfev", "libloading", "thiserror"]) },
-    layer("perfev-criterion", &["perfev", "perfev-pfm", "criterion", "thiserror"]),
-    layer("perfev-harness", &["perfev", "perfev-pfm", "harness", "serde_json", "thiserror"]),
+    Layer {
+        optional: &["perfev-pfm"],
+        ..layer("perfev-metrics", &["perfev", "regex-lite", "serde", "serde_json", "strsim"])
+    },
+    layer("perfev-criterion", &["perfev", "perfev-metrics", "criterion", "thiserror"]),
+    layer("perfev-harness", &["perfev", "perfev-metrics", "harness", "serde_json", "thiserror"]),
     layer("perfev-tracing", &["perfev", "tracing-core", "tracing-subscriber"]),
     Layer {
         optional: &["perfev-profile"],
         ..layer("perfev-recorder", &["perfev", "perfev-binary", "perfev-data", "rustix", "thiserror"])
     },
     layer("perfev-compare", &["perfev", "fastrand", "rustix", "serde", "serde_json", "tempfile", "wait4"]),
-    layer("perfev-cli", &["perfev", "perfev-compare", "perfev-data", "perfev-pfm", "perfev-profile", "perfev-recorder", ANY_THIRD_PARTY]),
+    layer("perfev-cli", &["perfev", "perfev-compare", "perfev-data", "perfev-metrics", "perfev-profile", "perfev-recorder", ANY_THIRD_PARTY]),
 ];
 
 /// For the command, which nothing depends on.

@@ -10,6 +10,7 @@ mod floors;
 mod lab;
 mod layers;
 mod metadata;
+mod names;
 mod perf;
 mod system;
 mod toolchain;
@@ -45,6 +46,8 @@ Usage: cargo xtask TASK
       Unpack Debian's newest perf, and print its path.
   cross [TARGET]...
       Check other platforms, and test on big-endian PowerPC.
+  names [--check]
+      Regenerate the built-in event names from libpfm4, or check that they are current.
   msrv
       Check the workspace with the oldest supported Rust.
 ";
@@ -63,6 +66,7 @@ fn run(args: &[String]) -> Result<ExitCode> {
         "bindings" => bindings::run(rest),
         "cross" => cross::run(rest),
         "lab" => lab::run(rest),
+        "names" => names::run(rest),
         "compat" | "features" | "layers" | "msrv" | "perf" if !rest.is_empty() => {
             bail!("`{task}` takes no arguments")
         }

@@ -24,6 +24,7 @@ pub mod faults;
 pub mod files;
 pub mod guard;
 pub mod inputs;
+pub mod names;
 pub mod own_profile;
 pub mod profiling;
 mod raw;
@@ -79,6 +80,7 @@ pub const WORKLOADS: &[Workload] = &[
     ("compare-true", comparing::run_of_true),
     ("span-alone", spans::alone),
     ("span-threads", spans::together),
+    ("stat-vendor-name", names::vendor_name),
     ("record-true", recorder::start_to_exit),
     ("record-cpu", recorder::cpu_per_sample),
 ];

@@ -10,7 +10,7 @@ use crate::{exit, modes};
 pub fn parse_as_typed(lists: &[impl AsRef<str>]) -> Result<EventList> {
     let mut events = EventList::new();
     for text in lists {
-        let list = perfev_pfm::parse(text.as_ref()).map_err(|error| match error.kind() {
+        let list = perfev_metrics::parse(text.as_ref()).map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => exit::usage(format_args!("{error:#}")),
             _ => anyhow::anyhow!("{error:#}"),
         })?;

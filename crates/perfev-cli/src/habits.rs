@@ -16,7 +16,6 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ("stat", "--summary --no-csv-summary --interval-clear", "add up the rows of -I, or leave out -I"),
     ("stat", "--scale --no-scale", "counts are always scaled and marked, and --prometheus has the raw ones"),
     ("stat", "-S --sync", "use --pre sync"),
-    ("stat", "-M --metrics --td-level --topdown", "name the events with -e"),
     ("report", "-g --call-graph -n --show-nr-samples --children --percent-limit --stdio", "see --help"),
     ("script", "-F --fields --ns", "see --help"),
     ("stat", "-g --group", "put the events in braces, as in -e '{cycles,instructions}'"),

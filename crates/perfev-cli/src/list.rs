@@ -1,47 +1,85 @@
 //! `perfev list`.
 
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use perfev::events::{self, Listed, Source};
+use perfev_metrics::{KnownMetric, Tables, VendorEvent};
+use regex_lite::RegexBuilder;
+use serde_json::{Value, json};
 
 use crate::terminal::{self, Colour, escape};
 
 const EXAMPLES: &str = "\
 Examples:
-  perfev list              Every event that this machine has
+  perfev list              Every event and metric that this machine has
   perfev list fault        Those whose name contains a word
   perfev list 'sched:*'    Those that match a wildcard
-  perfev list sw           One kind: hw, sw, cache, pmu, tracepoint or tool";
+  perfev list sw           One kind: hw, sw, cache, pmu, tracepoint, tool, vendor, metric or metricgroup";
+
+const KINDS: [&str; 9] = [
+    "hw",
+    "sw",
+    "cache",
+    "pmu",
+    "tracepoint",
+    "tool",
+    "vendor",
+    "metric",
+    "metricgroup",
+];
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Part of a name, a wildcard, or a kind of event
+    /// Part of a name, a wildcard, a group of metrics, or a kind
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
 
-    /// Print one JSON object per event
+    /// Print one JSON object per event, and per metric that a pattern asks for
     #[arg(short, long)]
     json: bool,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Item<'a> {
+    Event(&'a Listed),
+    Vendor(&'a VendorEvent),
+    Metric(&'a KnownMetric),
+    Group(&'a str),
+}
+
 pub fn run(args: &Args) -> Result<ExitCode> {
     let catalog = events::available();
-    let mut chosen: Vec<&Listed> = match &args.patterns[..] {
-        [] => catalog.events().iter().collect(),
-        patterns => patterns.iter().flat_map(|p| catalog.matching(p)).collect(),
-    };
-    let mut seen = std::collections::HashSet::new();
-    chosen.retain(|event| seen.insert(event.name()));
+    let tables = Tables::current().inspect_err(|error| terminal::warning(error));
+    let (vendors, metrics) =
+        tables.map_or_else(|_| Default::default(), |it| (it.events(), it.metrics()));
+    let groups: BTreeSet<_> = metrics.iter().flat_map(KnownMetric::groups).collect();
+    let mut more: Vec<_> = vendors.iter().map(Item::Vendor).collect();
+    // Scripts pass each name of the plain list to -e.
+    if !args.json || !args.patterns.is_empty() {
+        more.extend(metrics.iter().map(Item::Metric));
+        more.extend(groups.into_iter().map(|group| Item::Group(group)));
+    }
+    let mut chosen = Vec::new();
+    if args.patterns.is_empty() {
+        chosen.extend(catalog.events().iter().map(Item::Event).chain(more.clone()));
+    }
+    for pattern in &args.patterns {
+        chosen.extend(catalog.matching(pattern).map(Item::Event));
+        chosen.extend(more.iter().copied().filter(matcher(pattern)));
+    }
+    let mut seen = HashSet::new();
+    chosen.retain(|item| seen.insert(item.identity()));
 
     let colour = Colour::of(&io::stdout());
     let mut out = BufWriter::new(io::stdout().lock());
-    for event in &chosen {
+    for item in &chosen {
         match args.json {
-            true => writeln!(out, "{}", as_json(event))?,
-            false => writeln!(out, "{}", as_text(event, colour))?,
+            true => writeln!(out, "{}", item.as_json())?,
+            false => writeln!(out, "{}", item.as_text(colour))?,
         }
     }
     out.flush()?;
@@ -59,39 +97,136 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_text(event: &Listed, colour: Colour) -> String {
-    let mut names = vec![event.name()];
-    names.extend(event.aliases());
-    let source = match event.unit() {
-        "" => format!("[{}]", event.source()),
-        unit => format!("[{}, in {}]", event.source(), escape(unit)),
-    };
-    let names = names.join(" OR ");
-    format!(
-        "  {:50} {}",
-        escape(&names),
-        colour.paint(terminal::DIM, source)
-    )
+/// Chooses among vendors' events and metrics as the catalogue does among its own.
+fn matcher(pattern: &str) -> impl Fn(&Item<'_>) -> bool {
+    let kind = KINDS
+        .into_iter()
+        .find(|kind| kind.eq_ignore_ascii_case(pattern));
+    let mut expression = regex_lite::escape(pattern);
+    if pattern.contains(['*', '?', '[']) {
+        let swaps = [
+            (r"\*", ".*"),
+            (r"\?", "."),
+            (r"\[!", "[^"),
+            (r"\[", "["),
+            (r"\]", "]"),
+            (r"\-", "-"),
+        ];
+        let swapped = swaps
+            .iter()
+            .fold(expression, |text, (from, to)| text.replace(from, to));
+        expression = format!("^{swapped}$");
+    }
+    let expression = RegexBuilder::new(&expression)
+        .case_insensitive(true)
+        .build()
+        .ok();
+    move |item| match (kind, item) {
+        (Some(kind), _) => item.kind() == kind,
+        (_, Item::Metric(it))
+            if it
+                .groups()
+                .iter()
+                .any(|group| group.eq_ignore_ascii_case(pattern)) =>
+        {
+            true
+        }
+        _ => expression
+            .as_ref()
+            .is_some_and(|it| it.is_match(item.name())),
+    }
 }
 
-fn as_json(event: &Listed) -> serde_json::Value {
-    serde_json::json!({
-        "name": event.name(),
-        "aliases": event.aliases(),
-        "kind": kind(event.source()),
-        "unit": event.unit(),
-    })
-}
+impl<'a> Item<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Event(event) => event.name(),
+            Self::Vendor(event) => event.name(),
+            Self::Metric(metric) => metric.name(),
+            Self::Group(name) => name,
+        }
+    }
 
-/// The word that chooses this source as a pattern.
-fn kind(source: Source) -> &'static str {
-    match source {
-        Source::Hardware => "hw",
-        Source::Software => "sw",
-        Source::Cache => "cache",
-        Source::Pmu => "pmu",
-        Source::Tracepoint => "tracepoint",
-        Source::Tool => "tool",
-        _ => "other",
+    /// A metric may have the name of an event, and be there for each kind of core.
+    fn identity(self) -> (&'a str, &'a str) {
+        match self {
+            Self::Event(_) | Self::Vendor(_) => (self.name(), ""),
+            Self::Metric(metric) => (self.name(), metric.core_kind().unwrap_or("metric")),
+            Self::Group(name) => (name, "group"),
+        }
+    }
+
+    /// The word that chooses it as a pattern.
+    fn kind(self) -> &'static str {
+        match self {
+            Self::Event(event) => match event.source() {
+                Source::Hardware => "hw",
+                Source::Software => "sw",
+                Source::Cache => "cache",
+                Source::Pmu => "pmu",
+                Source::Tracepoint => "tracepoint",
+                Source::Tool => "tool",
+                _ => "other",
+            },
+            Self::Vendor(_) => "vendor",
+            Self::Metric(_) => "metric",
+            Self::Group(_) => "metricgroup",
+        }
+    }
+
+    fn as_text(self, colour: Colour) -> String {
+        let (aliases, mut source, unit, description) = match self {
+            Self::Event(it) => (it.aliases(), it.source().to_string(), it.unit(), ""),
+            Self::Vendor(it) => (
+                &[][..],
+                format!("Vendor's event, on {}", it.pmus().join(" and ")),
+                "",
+                it.description(),
+            ),
+            Self::Metric(it) => {
+                let kind = it.core_kind().map(|kind| format!(", on {kind}"));
+                (
+                    &[][..],
+                    format!("Metric{}", kind.unwrap_or_default()),
+                    it.unit(),
+                    it.description(),
+                )
+            }
+            Self::Group(_) => (&[][..], "Group of metrics".to_owned(), "", ""),
+        };
+        if !unit.is_empty() {
+            source += &format!(", in {unit}");
+        }
+        let names = [&[self.name()], aliases].concat().join(" OR ");
+        let source = colour.paint(terminal::DIM, format!("[{}]", escape(&source)));
+        // The rest is in the JSON.
+        let sentence = description.split_inclusive(". ").next().unwrap_or_default();
+        format!("  {:50} {source} {}", escape(&names), escape(sentence))
+            .trim_end()
+            .to_owned()
+    }
+
+    fn as_json(self) -> Value {
+        let mut object =
+            json!({"name": self.name(), "aliases": [], "kind": self.kind(), "unit": ""});
+        match self {
+            Self::Event(event) => {
+                object["aliases"] = json!(event.aliases());
+                object["unit"] = json!(event.unit());
+            }
+            Self::Vendor(event) => {
+                object["pmus"] = json!(event.pmus());
+                object["description"] = json!(event.description());
+            }
+            Self::Metric(metric) => {
+                object["unit"] = json!(metric.unit());
+                object["core-kind"] = json!(metric.core_kind());
+                object["groups"] = json!(metric.groups());
+                object["formula"] = json!(metric.formula());
+                object["description"] = json!(metric.description());
+            }
+            Self::Group(_) => {}
+        }
+        object
     }
 }

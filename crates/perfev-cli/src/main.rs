@@ -21,6 +21,7 @@ mod recording;
 mod report;
 mod script;
 mod stat;
+mod tables;
 mod terminal;
 mod workload;
 
@@ -52,8 +53,10 @@ enum Command {
     Stat(Box<stat::Args>),
     /// Say whether a command costs more than another, or than its baseline
     Compare(Box<compare::Args>),
-    /// List the events that this machine has
+    /// List the events and metrics that this machine has
     List(list::Args),
+    /// Show, add or remove the CPU vendor's tables of events and metrics
+    Tables(tables::Args),
     /// Say what works on this machine, and how to fix the rest
     Doctor(doctor::Args),
     /// Sample a command, running tasks or CPUs into a perf.data file
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
         Command::Stat(args) => stat::run(&args),
         Command::Compare(args) => compare::run(&args),
         Command::List(args) => list::run(&args),
+        Command::Tables(args) => tables::run(&args),
         Command::Doctor(args) => doctor::run(&args),
         Command::Record(args) => record::run(&args),
         Command::Dump(args) => dump::run(&args),

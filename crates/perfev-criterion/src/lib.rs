@@ -105,7 +105,7 @@ impl EventCount {
     }
 
     fn by_name(text: &str, inherit: bool) -> Result<Self> {
-        let list = perfev_pfm::parse(text)?;
+        let list = perfev_metrics::parse(text)?;
         let refuse =
             |cause: String, hint| Err(Error::new(ErrorKind::InvalidInput, cause).with_hint(hint));
         let [entry] = list.entries().collect::<Vec<_>>()[..] else {

@@ -40,7 +40,7 @@ fn append(events: &mut EventList, text: &Value) -> Result<(), String> {
     };
     // harness-probe-perf takes a blank list, which perfev's parser refuses.
     if text.split(',').any(|name| !name.trim().is_empty()) {
-        events.append(perfev_pfm::parse(text).map_err(|error| format!("{error:#}"))?);
+        events.append(perfev_metrics::parse(text).map_err(|error| format!("{error:#}"))?);
     }
     Ok(())
 }

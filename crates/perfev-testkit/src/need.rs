@@ -86,6 +86,8 @@ pub enum Need {
     Corpus,
     /// `PERFEV_UAPI_HEADER` names the header that perfev-sys was generated from.
     UapiHeader,
+    /// This variable of the environment names something that the test compares with.
+    Variable(&'static str),
     /// `PERFEV_NEWER_PERF` names Debian's newest perf; see [`newer_perf`].
     NewerPerf,
     /// Any lab guest. Every one of them runs such a test.
@@ -167,6 +169,10 @@ impl Need {
             Self::UapiHeader => ensure(
                 env::var_os("PERFEV_UAPI_HEADER").is_some_and(|path| !path.is_empty()),
                 "PERFEV_UAPI_HEADER is not set to what `cargo xtask bindings --print-header` prints",
+            ),
+            Self::Variable(name) => ensure(
+                env::var_os(name).is_some_and(|value| !value.is_empty()),
+                &format!("{name} is not set"),
             ),
             Self::Tool(name) => ensure(is_on_path(name), &format!("{name} is not on PATH")),
             #[cfg(any(target_os = "linux", target_os = "android"))]

@@ -20,6 +20,7 @@ Examples:
   perfev stat -- make                            The usual events of a command
   perfev stat -e '{cycles,instructions}:u' -- ls Two events over exactly the same time
   perfev stat -r 10 -x, -o runs.csv -- ./bench   The mean of ten runs, as CSV
+  perfev stat --topdown -- ./bench               Why it is slow
   perfev stat -p 1234 --per-thread               A running process, until it exits or Ctrl-C
   perfev stat -a -A -I 1000                      Each CPU, each second
   perfev stat -a -I 5000 --prometheus perf.prom  A file for node_exporter
@@ -52,7 +53,7 @@ pub struct Args {
 
     /// Count every event in user mode only
     #[arg(long, conflicts_with = "all_kernel")]
-    all_user: bool,
+    pub all_user: bool,
 
     /// Count every event in kernel mode only
     #[arg(long)]
@@ -185,6 +186,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub target: TargetArgs,
+
+    #[command(flatten)]
+    pub metrics: super::metrics::Args,
 }
 
 fn separator(text: &str) -> Result<String, &'static str> {
@@ -247,9 +251,10 @@ impl Args {
         chosen.map_or(Split::None, |(_, split)| split)
     }
 
-    /// Whether only time is measured.
+    /// Whether only time and metrics are measured.
     pub fn has_no_events(&self) -> bool {
-        self.null && self.events.lists().next().is_none()
+        (self.null || self.metrics.is_wanted() && self.detailed == 0)
+            && self.events.lists().next().is_none()
     }
 
     /// Whether the events are switched while the target runs.
@@ -266,7 +271,9 @@ impl Args {
         };
         match &self.target.cgroup_names()[..] {
             cgroups @ ([] | [_]) => Ok(vec![whole(cgroups.first())]),
-            cgroups if self.for_each_cgroup.is_empty() => pair(&events, &filters, cgroups),
+            cgroups if self.for_each_cgroup.is_empty() && !self.has_no_events() => {
+                pair(&events, &filters, cgroups)
+            }
             cgroups => {
                 let is_first = |&index: &usize| !cgroups[..index].contains(&cgroups[index]);
                 let distinct = (0..cgroups.len()).filter(is_first);

@@ -35,7 +35,13 @@ impl Table {
         }
     }
 
-    pub fn totals(&self, args: &Args, tally: &Tally, rows: &[Row<'_>]) -> Vec<String> {
+    pub fn totals(
+        &self,
+        args: &Args,
+        tally: &Tally,
+        rows: &[Row<'_>],
+        metrics: Vec<String>,
+    ) -> Vec<String> {
         let runs = match tally.runs() {
             _ if args.repeat == 1 => String::new(),
             runs if runs == args.repeat => format!(" ({runs} runs)"),
@@ -67,6 +73,7 @@ impl Table {
             ),
         };
         lines.extend((!rows.is_empty()).then(String::new));
+        lines.extend(metrics);
         lines.extend([elapsed, String::new()]);
         if let Some(times) = tally.cpu_times().filter(|_| args.repeat == 1) {
             for (time, mode) in times.iter().zip(["user", "sys"]) {
@@ -80,7 +87,7 @@ impl Table {
     pub fn interval(&mut self, time: Duration, rows: &[Row<'_>]) -> Vec<String> {
         let widths = Widths::of(rows);
         let mut lines = Vec::new();
-        if !std::mem::replace(&mut self.has_heading, true) {
+        if !rows.is_empty() && !std::mem::replace(&mut self.has_heading, true) {
             let Widths { scope, unit, .. } = widths;
             let heading = format!(
                 "#{:>15} {:scope$}{:>18} {:unit$} events",

@@ -48,7 +48,7 @@ pub fn csv(row: &Row<'_>, extras: Extras, separator: &str) -> String {
 }
 
 /// Text that neither a terminal nor a spreadsheet will act on.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let guard = if text.starts_with(['=', '+', '-', '@']) {
         "'"
     } else {
@@ -57,7 +57,7 @@ fn inert(text: &str) -> String {
     format!("{guard}{}", escape(text))
 }
 
-fn quoted(field: String, separator: &str) -> String {
+pub fn quoted(field: String, separator: &str) -> String {
     // Part of a longer separator could complete one together with its neighbour.
     if field.contains(|c| c == '"' || separator.trim().contains(c)) || field.contains(separator) {
         format!("\"{}\"", field.replace('"', "\"\""))

@@ -5,6 +5,7 @@ mod counters;
 mod cpu_times;
 mod human;
 mod machine;
+mod metrics;
 mod output;
 mod prometheus;
 mod rows;
@@ -20,6 +21,7 @@ use anyhow::{Result, ensure};
 pub use args::Args;
 use args::Assignment;
 use counters::{Counters, Split};
+use metrics::Metrics;
 use output::Output;
 use rows::Tally;
 use switching::Switch;
@@ -31,12 +33,17 @@ use crate::{exit, terminal};
 const NEVER_ENABLED: &str = "the events were never enabled; see -D and --control";
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    let args = &args.checked()?;
+    let mut args = args.checked()?;
+    let mut assignments = args.assignments()?;
+    let metrics = Metrics::plan(&args, &mut assignments)?;
+    args.repeat = (args.repeat).saturating_mul(metrics.as_ref().map_or(1, Metrics::runs));
+    let args = &args;
     let mut session = Session {
         args,
         output: Output::new(args)?,
         switch: Switch::open(args)?,
-        assignments: args.assignments()?,
+        assignments,
+        metrics,
     };
     for assignment in &session.assignments {
         terms::remarks(&assignment.events).for_each(|remark| session.output.warn(remark));
@@ -56,6 +63,7 @@ fn milliseconds(count: u32) -> Duration {
 struct Session<'a> {
     args: &'a Args,
     assignments: Vec<Assignment>,
+    metrics: Option<Metrics>,
     output: Output<'a>,
     switch: Switch,
 }
@@ -93,6 +101,9 @@ impl Session<'_> {
 
     /// Adds a run to the tally. After a signal its command may still be there.
     fn count_run(&mut self, tally: &mut Tally) -> Result<Running> {
+        if let Some(metrics) = &self.metrics {
+            metrics.assign(tally.runs(), &mut self.assignments);
+        }
         let (mut counters, mut running) = self.start()?;
         let timeout = self.args.timeout.map(milliseconds);
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
@@ -100,12 +111,15 @@ impl Session<'_> {
         counters.disable()?;
         // A run that was cut short would spoil the mean of the whole ones.
         if tally.runs() == 0 || !running.is_interrupted() {
-            let totals = counters.read()?;
+            let mut totals = counters.read()?;
             if totals[0].elapsed().is_zero() {
                 self.output.warn(NEVER_ENABLED);
             }
             self.output.note_caveats_of(&totals);
             self.output.export(&counters, &totals)?;
+            if let Some(metrics) = &mut self.metrics {
+                metrics.take(&counters, &mut totals)?;
+            }
             tally.add(counters.split(&totals)?)?;
             let target = &self.args.target;
             let times = running.cpu_times()?;
@@ -136,6 +150,9 @@ impl Session<'_> {
         };
         let last = count_all();
         drop(progress);
+        if let Some(metrics) = &mut self.metrics {
+            metrics.report(self.args, &mut self.output, None)?;
+        }
         let printed = self.output.print(&tally, None);
         if let Some(running) = last? {
             code = last_failure(code, running.finish()?);
@@ -175,14 +192,18 @@ impl Session<'_> {
             for (now, then) in latest.iter_mut().zip(&earlier) {
                 *now = now.since(then)?;
             }
-            let mut tally = Tally::default();
-            tally.add(counters.split(&latest)?)?;
             // The counts' own clock stands still while they are disabled.
             let time = if args.is_switched() {
                 start.elapsed()
             } else {
                 totals[0].elapsed()
             };
+            if let Some(metrics) = &mut self.metrics {
+                metrics.take(counters, &mut latest)?;
+                metrics.report(args, output, Some(time))?;
+            }
+            let mut tally = Tally::default();
+            tally.add(counters.split(&latest)?)?;
             output.print(&tally, Some(time))?;
             if is_last {
                 return output.export(counters, &totals);

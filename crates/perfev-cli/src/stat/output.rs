@@ -28,6 +28,8 @@ pub struct Output<'a> {
     /// Remarks that the table has yet to show.
     remarks: Vec<String>,
     warnings_given: Vec<String>,
+    /// What follows the next rows.
+    metric_lines: Vec<String>,
 }
 
 impl<'a> Output<'a> {
@@ -46,6 +48,7 @@ impl<'a> Output<'a> {
                 .into_iter()
                 .collect(),
             warnings_given: Vec::new(),
+            metric_lines: Vec::new(),
         })
     }
 
@@ -96,6 +99,19 @@ impl<'a> Output<'a> {
         self.warnings_given.push(warning);
     }
 
+    /// Says it once below the table, and not to a program.
+    pub fn remark(&mut self, remark: &str) {
+        if !self.warnings_given.iter().any(|given| given == remark) {
+            self.warnings_given.push(remark.to_owned());
+            self.remarks.push(remark.to_owned());
+        }
+    }
+
+    /// Adds lines of metrics to the next print.
+    pub fn add_lines(&mut self, lines: Vec<String>) {
+        self.metric_lines.extend(lines);
+    }
+
     fn open_stream(&mut self) -> Result<(Box<dyn Write>, Colour)> {
         if let Some(file) = self.inherited.take() {
             let colour = Colour::of(&file);
@@ -142,12 +158,17 @@ impl<'a> Output<'a> {
             time,
             has_variance: args.repeat > 1,
         };
+        let metrics = std::mem::take(&mut self.metric_lines);
         let lines: Vec<_> = if let Some(separator) = &args.separator {
             rows.iter()
                 .map(|row| machine::csv(row, extras, separator))
+                .chain(metrics)
                 .collect()
         } else if args.json {
-            rows.iter().map(|row| machine::json(row, extras)).collect()
+            rows.iter()
+                .map(|row| machine::json(row, extras))
+                .chain(metrics)
+                .collect()
         } else {
             let mut remarks = self.reasons.new_in(&rows);
             remarks.append(&mut self.remarks);
@@ -156,8 +177,8 @@ impl<'a> Output<'a> {
                 return Ok(());
             }
             let (mut lines, margin) = match time {
-                Some(time) => (table.interval(time, &rows), "# "),
-                None => (table.totals(args, tally, &rows), " "),
+                Some(time) => ([table.interval(time, &rows), metrics].concat(), "# "),
+                None => (table.totals(args, tally, &rows, metrics), " "),
             };
             lines.extend(
                 remarks

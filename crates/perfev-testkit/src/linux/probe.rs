@@ -144,6 +144,7 @@ pub(crate) fn check(need: Need) -> Verdict {
         Need::Library(name) => library(name),
         Need::Corpus
         | Need::UapiHeader
+        | Need::Variable(_)
         | Need::NewerPerf
         | Need::Tool(_)
         | Need::Lab

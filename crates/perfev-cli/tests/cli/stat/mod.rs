@@ -6,6 +6,7 @@ mod habits;
 mod lab;
 mod lifetime;
 mod like_perf;
+mod metrics;
 mod prometheus;
 mod targets;
 mod terms;
