@@ -1,156 +1,139 @@
-//! Counts a workload, then samples it with call chains and context switches. It needs neither
-//! privilege nor a PMU.
+//! Measures a small workload: what it counted, which function was hot, and on a PMU why. It needs
+//! neither privilege nor a PMU.
 
 use std::collections::BTreeMap;
+use std::error::Error;
 use std::hint::black_box;
-use std::ops::Range;
 use std::process::ExitCode;
-use std::thread;
-use std::time::Duration;
+use std::{cmp, env, fs};
 
+use object::{Object, ObjectSegment, ObjectSymbol, SymbolKind};
 use perfev::events::{Event, Hardware, Software};
-use perfev::{Builder, Record, Result, SampleFlag, Sampler};
+use perfev::{Builder, CounterSet, Record, SampleFlag, Sampler, Target};
+use perfev_metrics::TopDown;
 
-/// Five times: fills 1 MiB with numbers, sorts them, and sleeps.
-fn workload() {
-    for round in 0..5u64 {
-        let scramble = |n: u64| {
-            (n + round)
-                .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                .rotate_left(29)
-        };
-        let mut numbers: Vec<_> = (0..1 << 17).map(scramble).collect();
-        numbers.sort_unstable();
-        black_box(numbers);
-        thread::sleep(Duration::from_millis(2));
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const SLOTS: usize = 1 << 21;
+
+/// Each slot names another, far away.
+#[inline(never)]
+fn link_slots() -> Vec<u32> {
+    let next = |slot: u32| slot.wrapping_mul(1_664_525).wrapping_add(1) % SLOTS as u32;
+    (0..SLOTS as u32).map(next).collect()
+}
+
+/// Every step waits for memory.
+#[inline(never)]
+fn follow_links(links: &[u32]) -> u32 {
+    let (mut slot, mut steps) = (0, 0);
+    while steps < SLOTS {
+        (slot, steps) = (links[slot as usize], steps + 1);
     }
+    slot
+}
+
+fn workload() {
+    black_box(follow_links(&black_box(link_slots())));
 }
 
 fn count() -> Result<()> {
-    let mut counters = vec![
-        Builder::new(Software::TASK_CLOCK).build()?,
-        Builder::new(Software::PAGE_FAULTS).build()?,
-    ];
-    println!("Counting");
-    for event in [Hardware::INSTRUCTIONS, Hardware::CPU_CYCLES] {
-        match Builder::new(event).build() {
-            Ok(counter) => counters.push(counter),
-            Err(error) => println!("  not counted: {error}"),
-        }
-    }
-
-    counters
-        .iter_mut()
-        .try_for_each(|counter| counter.enable())?;
-    workload();
-    counters
-        .iter_mut()
-        .try_for_each(|counter| counter.disable())?;
-
-    for counter in &counters {
-        let event = counter.event();
-        let unit = if event.name() == "task-clock" {
-            " (ns)"
-        } else {
-            ""
-        };
-        match counter.read() {
-            Ok(count) => println!("  {count:>12}  {event}{unit}"),
-            Err(error) => println!("  no exact count: {error}"),
-        }
-    }
+    let events = "task-clock,page-faults,cycles,instructions,cache-misses".parse()?;
+    let mut set = CounterSet::open_available(&events, &Target::this_thread())?;
+    let ((), counts) = set.measure(workload)?;
+    // Without any count there is nothing to show, and the first event knows why.
+    counts
+        .iter()
+        .take(1)
+        .try_for_each(|first| first.reading().map(drop))?;
+    println!("What was counted\n{counts}");
     Ok(())
 }
 
-fn open_sampler(event: impl Into<Event>) -> Result<Sampler> {
-    Builder::new(event)
+fn open_sampler(event: impl Into<Event>) -> perfev::Result<Sampler> {
+    let mut builder = Builder::new(event);
+    builder
         .sample_frequency(997)
-        .sample(SampleFlag::IP | SampleFlag::TID | SampleFlag::TIME | SampleFlag::CALLCHAIN)
-        .sample_max_stack(8)
-        .context_switch(true)
-        .mmap(true)
-        .build_sampler(512 << 10)
+        .sample(SampleFlag::IP)
+        .mmap(true);
+    builder.build_sampler(256 << 10)
 }
 
-/// A file's code in memory.
-struct Code {
-    addresses: Range<u64>,
-    offset: u64,
-    file: String,
-}
-
-fn locate(address: u64, code: &[Code]) -> Option<String> {
-    let code = code.iter().find(|code| code.addresses.contains(&address))?;
-    let offset = address - code.addresses.start + code.offset;
-    Some(format!("{}+{offset:#x}", code.file.rsplit('/').next()?))
+/// The function at an offset in this program's file. `perfev-profile` does this for any code.
+fn function_at(program: &object::File<'_>, offset: u64) -> Option<String> {
+    let address = program.segments().find_map(|segment| {
+        let (start, len) = segment.file_range();
+        let inside = offset.checked_sub(start).filter(|&inside| inside < len)?;
+        Some(segment.address() + inside)
+    })?;
+    let mut functions = program
+        .symbols()
+        .filter(|symbol| symbol.kind() == SymbolKind::Text);
+    let function = functions.find(|f| (f.address()..f.address() + f.size()).contains(&address))?;
+    Some(format!(
+        "{:#}",
+        rustc_demangle::demangle(function.name().ok()?)
+    ))
 }
 
 fn sample() -> Result<()> {
-    println!("\nSampling");
-    let mut sampler = open_sampler(Hardware::CPU_CYCLES).or_else(|error| {
-        println!("  not with cycles: {}", error.reason());
-        open_sampler(Software::CPU_CLOCK)
-    })?;
+    let mut sampler =
+        open_sampler(Hardware::CPU_CYCLES).or_else(|_| open_sampler(Software::CPU_CLOCK))?;
     sampler.enable()?;
     workload();
     sampler.disable()?;
 
-    let (mut code, mut chains) = (Vec::new(), BTreeMap::<_, u32>::new());
-    let (mut samples, mut sleeps, mut preemptions) = (0, 0, 0);
-    let mut first_of_its_kind = BTreeMap::new();
+    let bytes = fs::read("/proc/self/exe")?;
+    let (program, own_path) = (object::File::parse(&*bytes)?, env::current_exe()?);
+    let (mut own_code, mut hits) = (Vec::new(), BTreeMap::<String, u32>::new());
     for record in sampler.batch().records() {
-        let record = record?;
-        first_of_its_kind
-            .entry(record.kind())
-            .or_insert_with(|| record.to_string());
-        match record {
-            Record::Mmap(map) => code.push(Code {
-                addresses: map.addr()..map.addr() + map.len(),
-                offset: map.page_offset(),
-                file: map.filename().to_string(),
-            }),
-            Record::Switch(switch) if switch.is_preempted() => preemptions += 1,
-            Record::Switch(switch) if switch.is_out() => sleeps += 1,
+        match record? {
+            Record::Mmap(map) if own_path.as_os_str() == &*map.filename().to_string() => {
+                own_code.push((map.addr()..map.addr() + map.len(), map.page_offset()));
+            }
             Record::Sample(sample) => {
-                // A chain goes astray at the first function that keeps no frame pointer.
-                let frames = sample
-                    .callchain()
-                    .into_iter()
-                    .flat_map(|chain| chain.frames());
-                let places: Vec<_> = frames.map_while(|f| locate(f.address(), &code)).collect();
-                *chains.entry(places.join(" < ")).or_default() += 1;
-                samples += 1;
+                let name = sample.ip().and_then(|ip| {
+                    let (code, offset) = own_code.iter().find(|(code, _)| code.contains(&ip))?;
+                    function_at(&program, ip - code.start + offset)
+                });
+                *hits
+                    .entry(name.unwrap_or("[libraries]".into()))
+                    .or_default() += 1;
             }
             _ => {}
         }
     }
 
-    let (event, lost) = (sampler.events()[0].event(), sampler.lost()?);
-    println!("  {samples:>12}  samples of {event}, {lost} lost");
-    println!("  {sleeps:>12}  switches to sleep");
-    println!("  {preemptions:>12}  preemptions");
-
-    println!("\nThe commonest call chains (RUSTFLAGS=-Cforce-frame-pointers=yes completes them)");
-    let mut chains: Vec<_> = chains.into_iter().collect();
-    chains.sort_by_key(|&(_, samples)| std::cmp::Reverse(samples));
-    for (chain, samples) in chains.iter().take(5) {
-        println!("  {samples:>12}  {chain}");
+    let (total, event) = (hits.values().sum::<u32>(), sampler.events()[0].event());
+    println!(
+        "\nWhich function was hot ({total} samples of {event}, {} lost)",
+        sampler.lost()?
+    );
+    let mut hits = Vec::from_iter(hits);
+    hits.sort_by_key(|&(_, samples)| cmp::Reverse(samples));
+    for (function, samples) in hits.iter().take(5) {
+        println!(
+            "{:>14.1}%  {function}",
+            100.0 * f64::from(*samples) / f64::from(total)
+        );
     }
+    Ok(())
+}
 
-    println!("\nThe first record of each kind");
-    first_of_its_kind
-        .values()
-        .for_each(|record| println!("  {record}"));
+fn explain() -> Result<()> {
+    println!("\nWhy follow_links is slow");
+    let links = link_slots();
+    match TopDown::open(&Target::this_thread()) {
+        Ok(mut topdown) => println!("{}", topdown.measure(|| black_box(follow_links(&links)))?.1),
+        Err(error) => println!("  This machine cannot tell: {error}"),
+    }
     Ok(())
 }
 
 fn main() -> ExitCode {
-    let Err(error) = count().and_then(|()| sample()) else {
+    let Err(error) = count().and_then(|()| sample()).and_then(|()| explain()) else {
         return ExitCode::SUCCESS;
     };
-    eprintln!("The tour cannot go on: {}.", error.reason());
-    if let Some(hint) = error.hint() {
-        eprintln!("To fix that, {hint}.");
-    }
+    eprintln!("The tour cannot go on: {error}");
     ExitCode::FAILURE
 }
