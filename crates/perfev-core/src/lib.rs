@@ -18,8 +18,12 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! This crate sends what you set and returns the kernel's errno. It knows nothing of record
-//! bodies or event names: `perfev-record` decodes the first, and `perfev` handles the second.
+//! This crate has no fallbacks, and returns the kernel's errno. It sends the attr as you set it,
+//! with two exceptions that [`Descriptor::open`] describes: it refuses attrs that would harm a ring
+//! or the target, and it lowers a default `sample_max_stack` whose samples would not fit.
+//!
+//! It knows nothing of record bodies or event names: `perfev-record` decodes the first, and
+//! `perfev` handles the second. The manual's page is `docs/architecture.md` in perfev's repository.
 //! Outside Linux and Android it compiles, and opening fails with
 //! [`Unsupported`](std::io::ErrorKind::Unsupported).
 //!
@@ -55,7 +59,6 @@ mod scope;
 mod spawn;
 mod user_page;
 #[cfg(feature = "workload")]
-#[doc(hidden)]
 pub mod workload;
 
 pub use attr::Attr;

@@ -1,4 +1,4 @@
-//! Work whose counts are known beforehand, with which perfev's doctor verifies a machine.
+//! Work whose counts are known beforehand, for checking that a machine counts right.
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 use std::io;
@@ -8,6 +8,8 @@ use std::num::NonZeroU64;
 pub const HAS_LOOP: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
 
 /// Retires exactly two instructions for each of `turns`, and a few more for the call.
+///
+/// Without [`HAS_LOOP`] it returns at once.
 #[inline(never)]
 pub fn two_instruction_loop(turns: NonZeroU64) {
     let _left = turns.get();
@@ -72,10 +74,12 @@ pub use elsewhere::{fault, stay_on};
 mod elsewhere {
     use std::io::{ErrorKind, Result};
 
+    /// Unsupported on this system.
     pub fn fault(_pages: usize) -> Result<()> {
         Err(ErrorKind::Unsupported.into())
     }
 
+    /// Unsupported on this system.
     pub fn stay_on(_cpu: u32) -> Result<()> {
         Err(ErrorKind::Unsupported.into())
     }

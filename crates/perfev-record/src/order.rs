@@ -46,8 +46,8 @@ struct Head {
 ///
 /// Taking an item costs the logarithm of the number of runs held. Storage is reused, so nothing
 /// is allocated once the sorter has been as full as it gets.
-// For perfev-data, which sorts records where they lie.
-#[doc(hidden)]
+///
+/// Use it instead of [`Queue`] where the records can stay in place and an item only locates one.
 #[derive(Clone, Debug)]
 pub struct Sorter<T> {
     nodes: Vec<Node<T>>,

@@ -39,8 +39,9 @@
 //! | `tokio` | a sampler as an asynchronous stream |
 //! | `verify` | `doctor::Verification`, which checks the machine against known work |
 //!
-//! This crate knows nothing of perf.data files or of naming sampled addresses: see `perfev-data`
-//! and `perfev-profile`.
+//! This crate knows nothing of perf.data files or of naming sampled addresses: see
+//! `perfev-recorder`, `perfev-data` and `perfev-profile`. The manual's pages are `docs/counting.md`,
+//! `docs/sampling.md` and `docs/events.md` in perfev's repository.
 
 #![forbid(unsafe_code)]
 
