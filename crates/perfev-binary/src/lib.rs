@@ -15,7 +15,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! This crate does not know symbols, perf events or the format of recordings.
+//! This crate does not know symbols, perf events or the format of recordings. The manual's page is
+//! `docs/symbols.md` in perfev's repository.
 
 #![forbid(unsafe_code)]
 

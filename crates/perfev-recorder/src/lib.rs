@@ -16,7 +16,7 @@
 //! names, mappings, the kernel, build ids, tracepoint formats, the host and every loss.
 //!
 //! The crate knows nothing of flags, signals or terminals, and prints nothing: what a user should
-//! hear comes as a [`Notice`].
+//! hear comes as a [`Notice`]. The manual's page is `docs/recording.md` in perfev's repository.
 //!
 //! # Features
 //!
