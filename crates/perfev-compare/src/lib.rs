@@ -22,7 +22,8 @@
 //! | Compare closures or commands | [`Comparison`], which gives [`Findings`] |
 //! | Store results, and compare with them later | [`Findings::save`], [`Baseline`] |
 //!
-//! The manual's `docs/benchmarking.md` has the method and a recipe for CI.
+//! The manual's page is `docs/benchmarking.md` in perfev's repository. It has the method, and a
+//! recipe for CI.
 //!
 //! This crate knows nothing of terminals, flags or signals: `perfev compare` adds those.
 

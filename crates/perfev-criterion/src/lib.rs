@@ -20,6 +20,7 @@
 //! benchmark name alone, so give a benchmark another name for each event.
 //!
 //! This crate knows only perfev's public API, and nothing of descriptors or the kernel's structs.
+//! The manual's page is `docs/benchmarking.md` in perfev's repository.
 
 #![forbid(unsafe_code)]
 

@@ -22,7 +22,8 @@
 //! Two levels of top-down and the names of most cores' events are built in. With the feature
 //! `libpfm`, other names are looked up in the system's libpfm4, if there is one.
 //!
-//! This crate knows nothing of terminals or of perf.data, and downloads nothing.
+//! This crate knows nothing of terminals or of perf.data, and downloads nothing. The manual's page
+//! is `docs/metrics.md` in perfev's repository.
 
 #![forbid(unsafe_code)]
 

@@ -19,7 +19,8 @@
 //! process that uses libpfm4 shares its global state but not that lock, so it must neither run at the
 //! same time nor call `pfm_terminate`.
 //!
-//! This crate knows nothing but names: it opens no event.
+//! This crate knows nothing but names: it opens no event. The manual's page is `docs/events.md` in
+//! perfev's repository.
 
 mod hybrid;
 mod library;

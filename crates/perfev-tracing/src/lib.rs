@@ -34,7 +34,8 @@
 //! span counts for the span that is entered then, and logging a closed one counts for none. Each
 //! thread opens the events once, with a descriptor for each.
 //!
-//! The manual's `docs/benchmarking.md` has more. This crate knows nothing of the system call.
+//! This crate knows nothing of the system call. The manual's page is `docs/benchmarking.md` in
+//! perfev's repository.
 
 #![forbid(unsafe_code)]
 
