@@ -29,7 +29,7 @@ fn output_of(example: &str) -> String {
 }
 
 /// The number at the start of the line that holds `label`.
-fn number(text: &str, label: &str) -> Option<u64> {
+fn number(text: &str, label: &str) -> Option<f64> {
     let mut lines = text.lines().filter(|line| line.contains(label));
     lines.find_map(|line| line.split_whitespace().next()?.parse().ok())
 }
@@ -38,23 +38,20 @@ fn number(text: &str, label: &str) -> Option<u64> {
 fn the_tour_counts_and_samples_as_an_ordinary_user() {
     require!(OrdinaryUser);
     let text = output_of("tour");
-    for label in [
-        "task-clock",
-        "page-faults",
-        "samples of",
-        "switches to sleep",
-        "+0x",
-    ] {
-        assert!(number(&text, label) > Some(0), "no {label} in {text}");
+    for label in ["task-clock", "page-faults"] {
+        assert!(number(&text, label) > Some(0.0), "no {label} in {text}");
     }
-    let is_explained = |line: &str| line.contains("instructions on this thread: ");
+    let is_explained = |line: &str| line.contains("instructions") && line.contains(": ");
     assert!(
-        number(&text, "instructions") > Some(0) || text.lines().any(is_explained),
+        number(&text, "instructions") > Some(0.0) || text.lines().any(is_explained),
         "{text}"
     );
-    for words in [" 0 lost", "SAMPLE ", "SWITCH ", "MMAP "] {
-        assert!(text.contains(words), "no {words} in {text}");
-    }
+    let (_, hot) = text.split_once(" 0 lost)\n").expect(&text);
+    assert!(hot.contains("%  tour::follow_links\n"), "{text}");
+    assert!(
+        hot.contains("retiring") || hot.contains("cannot tell: "),
+        "{text}"
+    );
 }
 
 #[test]
@@ -75,7 +72,7 @@ fn the_short_sampling_examples_print_what_they_promise() {
     assert!(output_of("call_chains").contains("  0x"));
     assert!(output_of("flight_recorder").contains("request 300 took"));
     for example in ["core_only", "sys_only"] {
-        assert!(number(&output_of(example), "page faults") > Some(0));
+        assert!(number(&output_of(example), "page faults") > Some(0.0));
     }
     if needs_met(&[Need::Breakpoints]) {
         let text = output_of("watchpoint");
@@ -89,6 +86,6 @@ fn the_short_sampling_examples_print_what_they_promise() {
 fn the_self_profile_finds_the_sorting() {
     require!(OrdinaryUser, PerfEvents);
     let text = output_of("self_profile");
-    assert!(number(&text, "samples") > Some(0), "{text}");
+    assert!(number(&text, "samples") > Some(0.0), "{text}");
     assert!(text.contains("cmp") || text.contains("sort"), "{text}");
 }

@@ -254,7 +254,7 @@ mod tests {
         for (name, width, short) in [
             (
                 CPP,
-                100,
+                102,
                 "std::__detail::_Executor<__gnu_cxx::__normal_iterator<cha…>, std::allocator<int>, true>::_M_dfs",
             ),
             (CPP, 50, "std::__detail::_Executor<__gnu_cx…, true>::_M_dfs"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::PathBuf;
 
-use perfev_data::record::{Record, RecordKind};
+use perfev_data::record::{EventType, Record, RecordKind};
 use perfev_data::{ErrorKind, Feature, Metadata, Order, Reader, Warning, kind};
 use perfev_testkit::{Need, corpus, require};
 use serde_json::{Value, json};
@@ -181,7 +181,16 @@ fn rewriting_preserves_every_kernel_record_and_the_metadata() {
                 before.build_ids(),
                 "{name} as {flavour:?}"
             );
-            assert_eq!(after.tracepoints().count(), before.tracepoints().count());
+            // The writer adds the formats that the original lacks.
+            let lacking = before.events().iter().filter(|event| {
+                EventType(event.attr().event_type()) == EventType::TRACEPOINT
+                    && before.tracepoint_format(event).is_none()
+            });
+            assert_eq!(
+                after.tracepoints().count(),
+                before.tracepoints().count() + lacking.count(),
+                "{name} as {flavour:?}"
+            );
             assert_eq!(after.cpu_topology(), before.cpu_topology());
         }
     }
