@@ -19,7 +19,8 @@ pub struct StackAdvice {
     pub cut: u64,
     /// The bytes that were copied.
     pub copied: u32,
-    /// The size to copy instead: enough for 99% of them, or else the kernel's limit.
+    /// The size to copy instead: enough for 99% of them, or else the kernel's limit. It is
+    /// `copied` if that was the limit already.
     pub bytes: u32,
     /// How many of them that size is known to hold. A thread's depth is known once it has had
     /// one whole stack.
@@ -68,7 +69,14 @@ impl Depths {
             }
         }
         let cut: u64 = by_need.values().sum();
-        let (mut bytes, mut held) = (MAX_STACK_BYTES, 0);
+        // The kernel copies less than the limit, to leave room for the sample's other fields.
+        let is_at_limit = u64::from(self.copied) + PAGE > u64::from(MAX_STACK_BYTES);
+        let most = if is_at_limit {
+            self.copied
+        } else {
+            MAX_STACK_BYTES
+        };
+        let (mut bytes, mut held) = (most, 0);
         for (&need, samples) in by_need.range(..=u64::from(MAX_STACK_BYTES)) {
             held += samples;
             if held * 100 >= cut * 99 {

@@ -53,7 +53,23 @@ fn demangle(symbol: &str, in_full: bool) -> Option<(Language, String)> {
     };
     let cpp = cpp_demangle::Symbol::new(symbol).ok()?;
     cpp.structured_demangle(&mut name, &options).ok()?;
-    Some((Language::Cpp, name.0))
+    Some((Language::Cpp, without_empty_packs(name.0)))
+}
+
+/// cpp_demangle leaves the comma before a parameter pack that is empty.
+fn without_empty_packs(name: String) -> String {
+    let is_empty = |part: &str| part.is_empty() || part.starts_with(['>', ')']);
+    if !name.split(", ").any(is_empty) {
+        return name;
+    }
+    let mut kept = String::with_capacity(name.len());
+    for part in name.split(", ") {
+        if !kept.is_empty() && !is_empty(part) {
+            kept.push_str(", ");
+        }
+        kept.push_str(part);
+    }
+    kept
 }
 
 #[derive(Default)]
@@ -79,6 +95,9 @@ mod tests {
             ("_Zebra", "_Zebra"),
             ("clock_gettime@@GLIBC_2.17", "clock_gettime"),
             ("_ZN3geo4areaEd", "geo::area"),
+            // With empty parameter packs.
+            ("_ZN1AI1BIiJEEJEE3runEv", "A<B<int>>::run"),
+            ("_ZN1AIiJEJEcE3runEv", "A<int, char>::run"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
         ] {

@@ -144,3 +144,20 @@ fn unwinding_while_recording_stores_whole_call_chains_for_both_readers() {
     let (cut, _) = record("-e page-faults:u --call-graph unwind,256");
     assert!(cut.starts_with("program;[cut];down;"), "{cut}");
 }
+
+#[test]
+fn a_stack_beyond_the_largest_copy_gets_no_advice_to_copy_more() {
+    require!(Need::PerfEvents, Need::Tool("gcc"));
+    let bench = Bench::new();
+    let source = "int main(void) {
+        volatile char frame[1 << 17];
+        for (long i = 0; i < 60000000; i++) frame[i % sizeof frame] = 1;
+    }";
+    build(&bench, "program", source, "");
+    bench.record(PERFEV, "--call-graph dwarf,65528 -- ./program");
+    let (_, advice, _) = bench.output(PERFEV, "report");
+    assert!(
+        advice.contains("which is the kernel's limit") && !advice.contains("dwarf,"),
+        "{advice}"
+    );
+}
