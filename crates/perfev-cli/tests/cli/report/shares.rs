@@ -143,7 +143,7 @@ fn a_rebuilt_or_missing_binary_is_one_warning() {
     require!(NEEDS[0], NEEDS[1]);
     let bench = Bench::new();
     bench.compile("app", "");
-    bench.record(PERFEV, "-- ./app descend");
+    bench.record(PERFEV, "-N -- ./app descend");
     let assert_warns = |reason| {
         let (table, warnings, status) = bench.output(PERFEV, "report");
         let about_app: Vec<_> = warnings

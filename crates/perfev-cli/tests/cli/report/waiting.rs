@@ -83,7 +83,8 @@ pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 __attribute__((noinline)) void deadlock(void) { for (;;) pthread_mutex_lock(&lock); }
 void spin_on(const char *cpu, long microseconds) {
     cpu_set_t set;
-    CPU_ZERO(&set), CPU_SET(atoi(cpu), &set);
+    CPU_ZERO(&set);
+    CPU_SET(atoi(cpu), &set);
     sched_setaffinity(0, sizeof set, &set);
     for (long start = clock(); clock() - start < microseconds;) {}
 }
