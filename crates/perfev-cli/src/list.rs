@@ -175,13 +175,13 @@ impl<'a> Item<'a> {
     }
 
     fn as_text(self, colour: Colour) -> String {
-        let (aliases, mut source, unit, description) = match self {
+        let (aliases, mut source, unit, summary) = match self {
             Self::Event(it) => (it.aliases(), it.source().to_string(), it.unit(), ""),
             Self::Vendor(it) => (
                 &[][..],
                 format!("Vendor's event, on {}", it.pmus().join(" and ")),
                 "",
-                it.description(),
+                it.summary(),
             ),
             Self::Metric(it) => {
                 let kind = it.core_kind().map(|kind| format!(", on {kind}"));
@@ -189,7 +189,7 @@ impl<'a> Item<'a> {
                     &[][..],
                     format!("Metric{}", kind.unwrap_or_default()),
                     it.unit(),
-                    it.description(),
+                    it.summary(),
                 )
             }
             Self::Group(_) => (&[][..], "Group of metrics".to_owned(), "", ""),
@@ -199,9 +199,7 @@ impl<'a> Item<'a> {
         }
         let names = [&[self.name()], aliases].concat().join(" OR ");
         let source = colour.paint(terminal::DIM, format!("[{}]", escape(&source)));
-        // The rest is in the JSON.
-        let sentence = description.split_inclusive(". ").next().unwrap_or_default();
-        format!("  {:50} {source} {}", escape(&names), escape(sentence))
+        format!("  {:50} {source} {}", escape(&names), escape(summary))
             .trim_end()
             .to_owned()
     }

@@ -6,6 +6,7 @@ use crate::builtin::Builtin;
 use crate::contents::{MetricDefinition, short_name};
 use crate::recipes::{self, Recipe};
 use crate::tables::Tables;
+use crate::text::first_sentence;
 
 /// An event that the CPU's vendor names.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -110,6 +111,12 @@ impl VendorEvent {
     pub fn description(&self) -> &str {
         &self.description
     }
+
+    /// The first sentence of that.
+    #[must_use]
+    pub fn summary(&self) -> &str {
+        first_sentence(&self.description)
+    }
 }
 
 impl KnownMetric {
@@ -147,6 +154,12 @@ impl KnownMetric {
     #[must_use]
     pub fn description(&self) -> &str {
         &self.definition.description
+    }
+
+    /// The first sentence of that.
+    #[must_use]
+    pub fn summary(&self) -> &str {
+        first_sentence(&self.definition.description)
     }
 }
 

@@ -70,7 +70,7 @@ impl MetricList {
                 .map_or((part, None), |(name, formula)| {
                     (name.trim_end(), Some(formula.to_owned()))
                 });
-            let is_fit = |c: char| c.is_alphanumeric() || "_.-".contains(c);
+            let is_fit = |c: char| c.is_alphanumeric() || "_.-%".contains(c);
             if name.is_empty() || !name.chars().all(is_fit) {
                 return Err(invalid(
                     format!("{} is not a metric's name", cite(name)),

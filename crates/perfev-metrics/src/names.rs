@@ -239,8 +239,8 @@ fn builtin(builtin: Builtin, name: &str) -> Result<Option<(Code, Vec<&str>)>> {
         .split(':')
         .next()
         .is_some_and(|start| start.contains('.'));
-    let first = builtin.own.filter(|_| is_perfs);
-    let tables = first.into_iter().chain(builtin.tables());
+    let first = builtin.own.iter().copied().filter(|_| is_perfs);
+    let tables = first.chain(builtin.tables());
     let tables = tables.filter(|table| prefix.is_none_or(|it| it.eq_ignore_ascii_case(table.name)));
     let mut words = name.split(SEPARATORS);
     let event = words.next().unwrap_or_default();

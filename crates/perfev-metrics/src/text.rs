@@ -28,6 +28,17 @@ pub(crate) fn cite(word: &str) -> String {
     }
 }
 
+/// Intel's descriptions are full of "i.e." and "e.g.", which end no sentence.
+pub(crate) fn first_sentence(text: &str) -> &str {
+    let mut starts = text.match_indices(". ").map(|(end, _)| &text[..=end]);
+    let is_cut_short = |start: &str| {
+        ["i.e.", "e.g.", " vs."]
+            .iter()
+            .any(|it| start.ends_with(it))
+    };
+    starts.find(|start| !is_cut_short(start)).unwrap_or(text)
+}
+
 pub(crate) fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy())
 }

@@ -22,11 +22,17 @@ macro_rules! libpfm {
     };
 }
 
+macro_rules! own {
+    ($($name:literal),+) => {
+        &[$(table!("own", $name)),+]
+    };
+}
+
 /// The tables of one kind of core.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Builtin {
     /// Names in perf's spelling that libpfm4 lacks or gets wrong.
-    pub(crate) own: Option<Table>,
+    pub(crate) own: &'static [Table],
     pub(crate) libpfm: Option<Table>,
     /// What every CPU of the vendor has.
     common: &'static [Table],
@@ -40,7 +46,10 @@ impl Builtin {
                 Some(model) => intel(model, stepping, &kind.pmu),
                 None => amd(kind.cpu.zen()),
             },
-            _ => (kind.cpu.arm_part().and_then(arm), None),
+            _ => {
+                let part = kind.cpu.arm_part().unwrap_or_default();
+                (arm(part), arm_spellings(part))
+            }
         };
         Self {
             own,
@@ -51,8 +60,8 @@ impl Builtin {
 
     /// In the order in which they are asked about libpfm4's spelling.
     pub(crate) fn tables(self) -> impl Iterator<Item = Table> {
-        let specific = self.libpfm.into_iter().chain(self.own);
-        specific.chain(self.common.iter().copied())
+        let ours = self.own.iter().chain(self.common).copied();
+        self.libpfm.into_iter().chain(ours)
     }
 
     /// Every name, as perf would spell it. One may come twice.
@@ -68,45 +77,51 @@ impl Builtin {
     }
 }
 
-fn intel(model: u32, stepping: u32, pmu: &str) -> (Option<Table>, Option<Table>) {
-    let sunny_cove = Some(table!("own", "sunny_cove"));
-    let golden_cove = Some(table!("own", "golden_cove"));
-    let atom = Some(table!("own", "atom"));
+fn intel(model: u32, stepping: u32, pmu: &str) -> (Option<Table>, &'static [Table]) {
+    let (sunny_cove, golden_cove) = (own!("sunny_cove"), own!("golden_cove"));
     match model {
-        0x2a => (libpfm!("snb"), None),
-        0x2d => (libpfm!("snb_ep"), None),
-        0x3a => (libpfm!("ivb"), None),
-        0x3e => (libpfm!("ivb_ep"), None),
-        0x3c | 0x45 | 0x46 => (libpfm!("hsw"), None),
-        0x3f => (libpfm!("hsw_ep"), None),
-        0x3d | 0x47 => (libpfm!("bdw"), None),
-        0x4f | 0x56 => (libpfm!("bdw_ep"), None),
-        0x4e | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6 => (libpfm!("skl"), None),
-        0x55 if stepping < 5 => (libpfm!("skx"), None),
-        0x55 => (libpfm!("clx"), None),
+        0x2a => (libpfm!("snb"), &[]),
+        0x2d => (libpfm!("snb_ep"), &[]),
+        0x3a => (libpfm!("ivb"), own!("ivy_bridge")),
+        0x3e => (libpfm!("ivb_ep"), own!("ivy_bridge")),
+        0x3c | 0x45 | 0x46 => (libpfm!("hsw"), &[]),
+        0x3f => (libpfm!("hsw_ep"), &[]),
+        0x3d | 0x47 => (libpfm!("bdw"), &[]),
+        0x4f | 0x56 => (libpfm!("bdw_ep"), &[]),
+        0x4e | 0x5e | 0x8e | 0x9e | 0xa5 | 0xa6 => (libpfm!("skl"), &[]),
+        0x55 if stepping < 5 => (libpfm!("skx"), &[]),
+        0x55 => (libpfm!("clx"), &[]),
         0x7d | 0x7e | 0x8c | 0x8d | 0x9d | 0xa7 => (libpfm!("icl"), sunny_cove),
         0x6a | 0x6c => (libpfm!("icx"), sunny_cove),
         0x8f => (libpfm!("spr"), golden_cove),
         0xcf => (libpfm!("emr"), golden_cove),
-        0xad | 0xae => (libpfm!("gnr"), golden_cove),
+        0xad | 0xae => (libpfm!("gnr"), own!("granite_rapids", "golden_cove")),
         0x97 | 0x9a | 0xb7 | 0xba | 0xbf if pmu != "cpu_atom" => (libpfm!("adl_glc"), golden_cove),
-        0x97 | 0x9a | 0xb7 | 0xba | 0xbf | 0xbe => (libpfm!("adl_grt"), atom),
-        0x5c | 0x5f => (libpfm!("glm"), atom),
-        0x86 | 0x96 | 0x9c => (libpfm!("tmt"), None),
-        0x57 => (libpfm!("knl"), None),
-        0x85 => (libpfm!("knm"), None),
-        _ => (None, None),
+        0x97 | 0x9a | 0xb7 | 0xba | 0xbf | 0xbe => (libpfm!("adl_grt"), own!("atom")),
+        0x5c | 0x5f => (libpfm!("glm"), own!("goldmont", "atom")),
+        0x86 | 0x96 | 0x9c => (libpfm!("tmt"), &[]),
+        0x57 => (libpfm!("knl"), &[]),
+        0x85 => (libpfm!("knm"), &[]),
+        _ => (None, &[]),
     }
 }
 
-fn amd(zen: Option<u32>) -> (Option<Table>, Option<Table>) {
+fn amd(zen: Option<u32>) -> (Option<Table>, &'static [Table]) {
     match zen {
-        Some(1) => (libpfm!("amd64_fam17h_zen1"), None),
-        Some(2) => (libpfm!("amd64_fam17h_zen2"), Some(table!("own", "zen2"))),
-        Some(3) => (libpfm!("amd64_fam19h_zen3"), Some(table!("own", "zen3"))),
-        Some(4) => (libpfm!("amd64_fam19h_zen4"), Some(table!("own", "zen4"))),
-        Some(5) => (libpfm!("amd64_fam1ah_zen5"), Some(table!("own", "zen5"))),
-        _ => (None, None),
+        Some(1) => (libpfm!("amd64_fam17h_zen1"), &[]),
+        Some(2) => (libpfm!("amd64_fam17h_zen2"), own!("zen2")),
+        Some(3) => (libpfm!("amd64_fam19h_zen3"), own!("zen3")),
+        Some(4) => (libpfm!("amd64_fam19h_zen4"), own!("zen4")),
+        Some(5) => (libpfm!("amd64_fam1ah_zen5"), own!("zen5")),
+        _ => (None, &[]),
+    }
+}
+
+fn arm_spellings(part: (u32, u32)) -> &'static [Table] {
+    match part {
+        (0x41, 0xd07 | 0xd08) => own!("cortex_a57"),
+        (0x41 | 0x6d, 0xd49) => own!("neoverse_n2"),
+        _ => &[],
     }
 }
 

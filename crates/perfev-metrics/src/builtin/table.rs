@@ -101,6 +101,8 @@ impl Row {
     fn offcore(self, parts: Vec<(u64, u64)>) -> Option<u64> {
         let (mut requests, responses): (Vec<_>, Vec<_>) =
             (parts.into_iter()).partition(|(bits, _)| bits & REQUEST_BITS != 0);
+        // Skylake's aliases also list a response, which libpfm4 takes only where one is the default.
+        requests.iter_mut().for_each(|it| it.0 &= REQUEST_BITS);
         if requests.is_empty() {
             requests.push(self.mask("any_request")?.offcore?);
         }

@@ -161,10 +161,24 @@ impl<'a> Parser<'a> {
             };
             self.at += token.len();
             self.nesting += 1;
+            if operator == Operator::Xor {
+                self.refuse_exponent()?;
+            }
             let right = self.binary(power)?;
             self.nesting -= 1;
             left = Self::join(operator, left, right)?;
         }
+    }
+
+    /// Whoever writes `x^2` would otherwise get a silent 0.
+    fn refuse_exponent(&mut self) -> Result<()> {
+        let start = self.at;
+        if self.number().is_some_and(|it| it != 0.0 && it != 1.0) {
+            let cause = "`^` is the exclusive or of two conditions, and not a power";
+            return Err(invalid(cause, "write a square as `x * x`"));
+        }
+        self.at = start;
+        Ok(())
     }
 
     fn operand(&mut self) -> Parsed {

@@ -12,6 +12,7 @@ use super::trees::{Branch, Outline};
 use crate::contents::{Origin, short_name};
 use crate::formula::Formula;
 use crate::recipes;
+use crate::text::first_sentence;
 use crate::tree::{Breakdown, Tree, TreeNode};
 use crate::values::{MetricValue, MetricValues, Trust};
 
@@ -298,12 +299,7 @@ fn tree(
                 },
             ))
         });
-        let description = node
-            .definition
-            .description
-            .split(". ")
-            .next()
-            .unwrap_or_default();
+        let description = first_sentence(&node.definition.description);
         nodes.push(TreeNode {
             name: name.to_owned(),
             level: place.level,

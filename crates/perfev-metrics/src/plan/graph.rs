@@ -1,6 +1,6 @@
 //! Metrics joined to the metrics and events that their formulas name.
 
-use perfev::{Error, ErrorKind, Result};
+use perfev::{Builder, Error, ErrorKind, Result};
 
 use super::inputs::{Inputs, Leaf, Meaning, Pool, Scope};
 use crate::catalogue::Definitions;
@@ -157,7 +157,10 @@ impl<'a> Expander<'a> {
         for input in node.formula.inputs() {
             match self.operand(input, inputs, path)? {
                 Ok(operand) => node.operands.push((input.clone(), operand)),
-                Err(lack) => node.lack = node.lack.or(Some(lack)),
+                Err(lack) if node.lack.is_none() => {
+                    node.lack = slip_with_hyphens(metric, &input.name, inputs).or(Some(lack));
+                }
+                Err(_) => {}
             }
         }
         path.pop();
@@ -253,6 +256,16 @@ impl<'a> Expander<'a> {
             Origin::User => self.own.iter().chain(definitions.offered()).find(is_meant),
         }
     }
+}
+
+/// A mistyped `page-fault` reads as `page` minus `fault`, and is better told as one word.
+fn slip_with_hyphens(metric: &MetricDefinition, name: &str, inputs: Inputs<'_>) -> Option<Error> {
+    let text = Some(&metric.formula).filter(|_| metric.origin == Origin::User)?;
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
+    let word = words.find(|word| word.contains('-') && word.split('-').any(|part| part == name))?;
+    let error = word.parse::<Builder>().err()?;
+    error.suggestion()?;
+    inputs.find(word).err()
 }
 
 /// The answer to any question but an event's or metric's value.

@@ -36,7 +36,7 @@ impl Round {
             |run, builder| {
                 let name = builder.as_event().name();
                 match by_name.get_mut(&(run, name.to_owned())).and_then(Vec::pop) {
-                    Some(count) => count.reading(),
+                    Some(count) => count.reading().map_err(|error| without_target(&error)),
                     None => Err(absent().with_event(name)),
                 }
             },
@@ -62,6 +62,14 @@ impl Round {
             elapsed,
         }
     }
+}
+
+/// A command's counters may be opened on the thread that starts it, which would only confuse.
+fn without_target(error: &Error) -> Error {
+    let bare = Error::new(error.kind(), error.reason());
+    let bare = error.event().into_iter().fold(bare, Error::with_event);
+    let bare = error.hint().into_iter().fold(bare, Error::with_hint);
+    (error.raw_os_error().into_iter()).fold(bare, Error::with_raw_os_error)
 }
 
 fn absent() -> Error {

@@ -7,17 +7,31 @@ use perfev::Result;
 use super::draft::Draft;
 use super::source::Source;
 use crate::contents::{EventDefinition, MetricDefinition, Origin, Place};
+use crate::cpu::Cpu;
 use crate::text::number;
 
-/// The MIDR of the first revision that the file describes, if it is one of these files.
-pub(super) fn midr(source: &Source) -> Option<u64> {
+/// The MIDR of the revision that the file names, if it is one of these files.
+pub(super) fn midr(source: &Source) -> Option<u32> {
     let field = |key| {
         let value = &source.root["product_configuration"][key];
         value.as_u64().or_else(|| number(value.as_str()?))
     };
     let version = |key| field(key).unwrap_or(0) & 0xf;
     let part = (field("implementer")? & 0xff) << 24 | 0xf << 16 | (field("part_num")? & 0xfff) << 4;
-    Some(part | version("major_revision") << 20 | version("minor_revision"))
+    Some((part | version("major_revision") << 20 | version("minor_revision")) as u32)
+}
+
+/// The file of the latest revision up to the core's. Most cores have one file for all, which may
+/// name a later one: the N1's says r4p1. Only the N2's formulas change with the revision.
+pub(super) fn choose<'a>(files: &'a [Source], cpu: &Cpu) -> Option<&'a Source> {
+    let part = cpu.arm_part()?;
+    let files = files.iter().filter_map(|file| Some((midr(file)?, file)));
+    let files = files.filter(|&(midr, _)| Cpu::Arm { midr }.arm_part() == Some(part));
+    let (earlier, later): (Vec<_>, Vec<_>) =
+        files.partition(|(midr, _)| cpu.matches(&midr.to_string()));
+    let later = later.into_iter().filter(|_| part != (0x41, 0xd49));
+    let nearest = earlier.into_iter().max_by_key(|&(midr, _)| midr);
+    Some(nearest.or(later.min_by_key(|&(midr, _)| midr))?.1)
 }
 
 pub(super) fn read(draft: &mut Draft, source: &Source, core: &str) -> Result<()> {

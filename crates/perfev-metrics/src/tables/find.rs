@@ -135,12 +135,7 @@ fn core_of(machine: &Machine, kind: usize) -> &str {
 fn read_arm(draft: &mut Draft, cores: &[Source], machine: &Machine) -> Result<bool> {
     let mut is_found = false;
     for (index, kind) in machine.kinds.iter().enumerate() {
-        let matches =
-            |midr: &u64| kind.cpu.arm_part().is_some() && kind.cpu.matches(&midr.to_string());
-        let fitting = cores
-            .iter()
-            .filter_map(|core| Some((arm::midr(core).filter(matches)?, core)));
-        if let Some((_, core)) = fitting.max_by_key(|&(midr, _)| midr) {
+        if let Some(core) = arm::choose(cores, &kind.cpu) {
             arm::read(draft, core, core_of(machine, index))?;
             is_found = true;
         }

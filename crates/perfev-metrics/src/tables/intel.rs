@@ -58,8 +58,13 @@ pub(super) fn read_metrics(draft: &mut Draft, source: &Source, core: &str) -> Re
 fn metric(entry: Entry<'_>, names: &HashMap<&str, String>) -> Result<MetricDefinition> {
     let plain = entry.required("MetricName")?;
     let events = aliases(&entry.value["Events"], "Name").map(|(it, name)| (it, event_name(name)));
-    let constants =
-        aliases(&entry.value["Constants"], "Name").map(|(it, name)| (it, constant(name)));
+    let constants = aliases(&entry.value["Constants"], "Name").map(|(alias, name)| match name {
+        // Despite its name, the top-down formulas take it for the ticks of the whole measurement.
+        "SYSTEM_TSC_FREQ" if entry.text("Category") == Some("TMA") => {
+            (alias, "(#system_tsc_freq * duration_time)".to_owned())
+        }
+        _ => (alias, constant(name)),
+    });
     let formula = substitute(
         entry.required("Formula")?,
         &events.chain(constants).collect(),

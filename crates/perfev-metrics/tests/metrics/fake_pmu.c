@@ -1,5 +1,5 @@
 /* Preloaded into perf, so that every event opens and counts a number made from its code.
- * `made_up_count` in oracle.rs is the same function.
+ * `made_up_count` in oracle.rs is the same function. The command takes exactly two seconds.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MOST 16384
@@ -37,6 +38,20 @@ long syscall(long number, ...)
     events[fd].count = 1000000 + (code * 0x9e3779b97f4a7c15 >> 40);
     events[fd].format = attr->read_format;
     return fd;
+}
+
+static int has_ended;
+
+pid_t wait4(pid_t pid, int *status, int options, void *usage)
+{
+    has_ended = 1;
+    return ((pid_t(*)(pid_t, int *, int, void *))dlsym(RTLD_NEXT, "wait4"))(pid, status, options, usage);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    *time = (struct timespec){.tv_sec = 1 + 2 * has_ended};
+    return 0;
 }
 
 static int is_event(int fd)

@@ -83,6 +83,8 @@ fn a_mistake_is_shown_with_its_place() {
             "a function such as min, max or d_ratio at character 1",
         ),
         ("'a", "a closing quote"),
+        ("a^2", "not a power"),
+        ("a ^ 0.5 / b", "not a power"),
         ("a \u{1b}", r"found `\u{1b}`"),
     ] {
         let error = text.parse::<Formula>().unwrap_err();

@@ -18,6 +18,7 @@ pub const ZEN_2: &str = "AuthenticAMD-23-31-0";
 pub const ZEN_3: &str = "AuthenticAMD-25-1-1";
 pub const ZEN_4: &str = "AuthenticAMD-25-11-1";
 pub const ZEN_5: &str = "AuthenticAMD-26-2-1";
+pub const CORTEX_A72: &str = "0x410fd083";
 pub const N1: &str = "0x413fd0c1";
 pub const EARLY_N2: &str = "0x410fd490";
 pub const N2: &str = "0x410fd493";
@@ -117,7 +118,7 @@ impl Described {
                 machine.pmu("cpu_core", &large.concat());
                 machine.pmu("cpu_atom", &[X86, INTEL, ATOM, wide].concat());
             }
-            N1 => arm(&[ARM]),
+            CORTEX_A72 | N1 => arm(&[ARM]),
             EARLY_N2 | N2 => arm(&[ARM, ARM_SLOTS, "caps/slots 0x00000005"]),
             V1 | V2 => arm(&[ARM, ARM_SLOTS, "caps/slots 0x00000008"]),
             V3 => arm(&[ARM, ARM_SLOTS, "caps/slots 0x0000000a"]),

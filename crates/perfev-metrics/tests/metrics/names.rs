@@ -68,7 +68,9 @@ fn each_vendor_s_names_work_in_both_spellings() {
         (ZEN_5, "DISPATCH_STALLS_1:BE_STALLS", (4, 0x1_0000_1ea0, 0)),
         (N1, "l2d_cache_refill", (8, 0x17, 0)),
         (V2, "L1D_CACHE_REFILL_RD:u", (8, 0x42, 0)),
-        ("0x410fd083", "l1d_cache_rd", (4, 0x40, 0)),
+        (CORTEX_A72, "l1d_cache_rd", (8, 0x40, 0)),
+        (CORTEX_A72, "L1D_READ_ACCESS", (8, 0x40, 0)),
+        (N2, "mem_access_wr", (8, 0x67, 0)),
     ] {
         assert_eq!(
             code(&Described::new(id).builtin(), name),
@@ -256,6 +258,9 @@ fn names_keep_the_encodings_of_libpfm4() {
             .filter(|it| name.starts_with(&format!("{}:", it.0)));
         names.extend(siblings.map(|(_, mask)| format!("{name}:{mask}")));
     }
+    // libpfm4 itself has corrected these since 4.13.0.
+    let corrected = ["inst_retired:any", "topdown:bad_spec_slots"];
+    names.retain(|name| pmu != "spr" || !corrected.contains(&&**name));
     let (mut compared, mut different) = (0, Vec::new());
     for name in names {
         if let Ok(Some(theirs)) = perfev_pfm::resolve(&name) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
 use perfev::Builder;
@@ -138,6 +139,76 @@ fn amd_s_built_in_mnemonics_are_perf_s() {
     }
 }
 
+/// libpfm4 has another edition of these: the same event, with a mask that Intel has since changed
+/// or a register that the kernel ignores. They keep the codes that release 0.1.0 gave them.
+#[rustfmt::skip]
+const OTHER_EDITIONS: [(&str, &str); 7] = [
+    ("2A 2D", "br_inst_retired.all_branches br_misp_retired.all_branches"),
+    ("3E", "mem_load_uops_llc_miss_retired.local_dram"),
+    ("3C 3F 3D 4F", "l2_rqsts.code_rd_hit l2_rqsts.demand_data_rd_hit l2_rqsts.rfo_hit"),
+    ("3C 3F 3D 4F", "l2_rqsts.l2_pf_hit l2_rqsts.l2_pf_miss uops_retired.total_cycles"),
+    ("5E 55", "uops_retired.stall_cycles uops_retired.total_cycles"),
+    ("8F CF", "arith.idiv_active exe.amx_busy"),
+    ("AD", "frontend_retired.misp_ant"),
+];
+
+/// A name that is not built in is no fault, but one with another code would count the wrong thing.
+fn assert_built_in_codes_are_perf_s(ids: &[&'static str]) {
+    let mut wrong = Vec::new();
+    for id in ids {
+        let machine = Described::new(id);
+        let (tables, mut known) = (machine.builtin(), 0);
+        for (pmu, name, expected) in encodings(&machine, &perf_list(&machine)) {
+            let code = match tables.resolve(&name).ok().flatten() {
+                Some(_) if *id == ALDER_LAKE => code_on(&tables, &pmu, &name),
+                found => found.map(|it| (it.attr().config(), it.attr().config1())),
+            };
+            known += usize::from(code.is_some());
+            let is_excused = OTHER_EDITIONS.iter().any(|(models, names)| {
+                models.split(' ').any(|it| id.split('-').nth(2) == Some(it))
+                    && names.split(' ').any(|it| it == name)
+            });
+            let code = code.filter(|&code| code != expected && !is_excused);
+            wrong.extend(code.map(|it| format!("{id} {pmu}/{name}/ {it:x?}, not {expected:x?}")));
+        }
+        println!("{id}: {known} built in");
+        assert!(known > 70, "{id}: {known}");
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn intel_s_built_in_names_have_perf_s_codes() {
+    require!(Need::NewerPerf);
+    assert_built_in_codes_are_perf_s(&[
+        "GenuineIntel-6-2A-7",
+        "GenuineIntel-6-2D-7",
+        "GenuineIntel-6-3A-9",
+        "GenuineIntel-6-3E-4",
+        "GenuineIntel-6-3C-3",
+        "GenuineIntel-6-3F-2",
+        "GenuineIntel-6-3D-4",
+        "GenuineIntel-6-4F-1",
+        SKYLAKE,
+        "GenuineIntel-6-55-4",
+        "GenuineIntel-6-55-7",
+        ICE_LAKE,
+        "GenuineIntel-6-6A-6",
+        "GenuineIntel-6-8C-1",
+        SAPPHIRE_RAPIDS,
+        "GenuineIntel-6-CF-2",
+        "GenuineIntel-6-AD-1",
+        ALDER_LAKE,
+        "GenuineIntel-6-5C-9",
+    ]);
+}
+
+#[test]
+fn arm_s_built_in_names_have_perf_s_codes() {
+    require!(ARM_PERF);
+    assert_built_in_codes_are_perf_s(&[CORTEX_A72, N1, N2, V1, V2, V3]);
+}
+
 #[test]
 fn intel_s_own_files_encode_as_perf_does() {
     require!(Need::NewerPerf, Need::Corpus);
@@ -153,6 +224,9 @@ fn intel_s_own_files_encode_as_perf_does() {
 }
 
 /// As in fake_pmu.c.
+const MADE_UP_TIME: Duration = Duration::from_secs(2);
+
+/// Likewise.
 fn made_up_count(event: &Builder) -> u64 {
     let attr = event.attr();
     let modes = 3 * u64::from(attr.exclude_user()) + u64::from(attr.exclude_kernel());
@@ -193,14 +267,18 @@ fn perf_values(machine: &Described, names: &[&str]) -> BTreeMap<String, Vec<f64>
         "stat",
         "-j",
         "--no-scale",
+        // perf's clock runs only after a delay, and only for a command that outlasts it.
+        "--delay=1",
+        "--timeout=10",
         "--metric-no-threshold",
         "-M",
         &names.join(","),
-        "true",
+        "sleep",
+        "1000",
     ]);
     let output = stat.output().unwrap();
     let text = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{}: {text}", machine.id);
+    assert!(text.contains("metric-value"), "{}: {text}", machine.id);
     for row in text
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
@@ -218,7 +296,7 @@ fn perf_values(machine: &Described, names: &[&str]) -> BTreeMap<String, Vec<f64>
     values
 }
 
-/// The metrics whose value is not perf's. Those of time are left out, which is not the same twice.
+/// The metrics whose value is not perf's. Those that need what the machine lacks are left out.
 fn other_values(machine: &Described, tables: &Tables) -> BTreeSet<String> {
     let (all, builtin) = (tables.metrics(), machine.builtin().metrics());
     let names: Vec<_> = all
@@ -228,15 +306,10 @@ fn other_values(machine: &Described, tables: &Tables) -> BTreeSet<String> {
         .collect();
     let mut list: MetricList = names.join(",").parse().unwrap();
     let plan = perfev_metrics::MetricPlan::new(list.include_kernel(true), tables).unwrap();
-    let [ours, slower] = [1, 1000].map(|seconds| {
-        let reading = |event: &Builder| perfev::Reading::new(made_up_count(event), 1, 1);
-        plan.evaluate_with(std::time::Duration::from_secs(seconds), reading)
-    });
-    let unfit = ours
-        .iter()
-        .zip(&slower)
-        .filter(|(a, b)| a.value().is_none() || a.value() != b.value());
-    let mut unfit: BTreeSet<_> = unfit.map(|(value, _)| value.name()).collect();
+    let reading = |event: &Builder| perfev::Reading::new(made_up_count(event), 1, 1);
+    let ours = plan.evaluate_with(MADE_UP_TIME, reading);
+    let unfit = ours.iter().filter(|value| value.value().is_none());
+    let mut unfit: BTreeSet<_> = unfit.map(|value| value.name()).collect();
     // perf prints nothing for a metric that comes to a constant.
     let has_events = |name: &&str| {
         let plan = perfev_metrics::MetricPlan::new(&name.parse().unwrap(), tables).unwrap();
@@ -287,7 +360,20 @@ fn agrees_with_perf(id: &'static str, kernel: Option<&Path>) {
         None => Tables::from_json(&list, "list", machine.machine()).unwrap(),
     };
     assert_only(&machine, differences(&machine, &list, &tables), &[]);
-    assert_only(&machine, other_values(&machine, &tables), &[]);
+    // perf adds the bits of a term to the event's own, so `3_PORTS_UTIL,umask=0x80` gets 0x88.
+    let known: &[_] = match id {
+        ICE_LAKE => &["tma_bottleneck_compute_bound_est", "tma_ports_utilized_0"],
+        // Likewise with an offcore response, in false sharing and the sums that use it.
+        SAPPHIRE_RAPIDS => &[
+            "tma_bottleneck_data_cache_memory_latency",
+            "tma_bottleneck_memory_data_tlbs",
+            "tma_bottleneck_memory_synchronization",
+            "tma_bottleneck_other_bottlenecks",
+            "tma_false_sharing",
+        ],
+        _ => &[],
+    };
+    assert_only(&machine, other_values(&machine, &tables), known);
 }
 
 #[test]
@@ -344,4 +430,37 @@ fn every_metric_in_the_kernel_s_tables_parses() {
         }
     }
     assert!(formulas > 9000, "{formulas}");
+}
+
+/// perf's formulas are made from Intel's, so two ways of reading must lead to the same tree. For
+/// these CPUs, the two are of the same edition.
+#[test]
+fn intel_s_own_formulas_give_the_shares_of_perf_s() {
+    require!(Need::NewerPerf, Need::Corpus);
+    for id in [SKYLAKE, ICE_LAKE] {
+        let machine = Described::new(id);
+        // A TSC of 2 GHz.
+        machine.write("proc/cpuinfo", "bogomips : 4000\n");
+        let count = |event: &Builder| match event.as_event().name().contains("tsc/") {
+            true => 2_000_000_000 * MADE_UP_TIME.as_secs(),
+            false => made_up_count(event),
+        };
+        let perfs = Tables::from_json(&perf_list(&machine), "list", machine.machine()).unwrap();
+        let values = [machine.read(vendor("intel")), perfs].map(|tables| {
+            let mut list = MetricList::new();
+            evaluate(list.topdown_to(6).system_wide(true), &tables, count)
+        });
+        let [ours, theirs] = values.each_ref().map(|it| it.breakdown().unwrap());
+        let nodes = ours.main().nodes();
+        let different = nodes.iter().filter(|node| {
+            let shares = node.share().zip(theirs.share(node.name()));
+            shares.is_none_or(|(a, b)| (a - b).abs() > 1e-9 * a.abs())
+        });
+        assert!(nodes.len() > 90);
+        assert_only(
+            &machine,
+            different.map(|it| it.name().into()).collect(),
+            &[],
+        );
+    }
 }

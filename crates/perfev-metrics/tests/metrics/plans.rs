@@ -66,6 +66,7 @@ fn a_mistake_in_a_list_names_its_cause() {
         (" , ", "no metric is named"),
         ("a=1,A=2", "defined twice"),
         ("instructions/cycles", "is not a metric's name"),
+        ("tma_info_%_cycles", "there is no metric or group"),
         ("ipcc", "did you mean `ipc`?"),
         ("tma_l1_bound", "`perfev tables` how to add"),
         (
@@ -76,6 +77,9 @@ fn a_mistake_in_a_list_names_its_cause() {
             "a=instructons/cycles",
             "a: there is no event or metric `instructons` here; did you mean `instructions`?",
         ),
+        ("a=2*page-fault", "did you mean `page-faults`?"),
+        ("a=branch-mises/branches", "did you mean `branch-misses`?"),
+        ("a=cycels-instructions", "did you mean `cycles`?"),
         ("a=cycles/", "a: expected a number or a name at character 8"),
         ("a=#nope", "unknown constant `#nope`"),
         (&chain.join(","), "more than 32 deep"),

@@ -55,7 +55,7 @@ impl User {
         .unwrap();
         let event = r#"{"EventName": "OUR.OWN", "EventCode": "0x42"}"#;
         let metric = format!(
-            r#"{{"MetricName": "answer", "MetricExpr": "{formula}", "MetricGroup": "Ours", "BriefDescription": "It is known"}}"#
+            r#"{{"MetricName": "answer", "MetricExpr": "{formula}", "MetricGroup": "Ours", "BriefDescription": "It is known, i.e. 42. Ask."}}"#
         );
         fs::write(folder.join("cpu/all.json"), format!("[{event},\n{metric}]")).unwrap();
     }
@@ -141,6 +141,9 @@ fn without_a_pmu_top_down_names_the_cpu_and_a_vendor_s_event_is_not_supported() 
     assert!(refused.code == Some(1) && refused.stderr.contains("GenuineIntel-6-5E-3"));
     let rows = user.stat("-e mem_load_retired.l3_miss,task-clock", &["true"]);
     assert_eq!(rows[0]["counter-value"], "<not supported>");
+    let rows = user.stat("-M ipc", &["true"]);
+    let reason = rows[0]["error"].as_str().unwrap();
+    assert!(reason.starts_with("instructions: there is no"), "{reason}");
 }
 
 #[test]
@@ -161,7 +164,10 @@ fn tables_are_added_used_kept_after_a_failure_and_removed() {
         "our.own:u"
     );
     let listed = succeed(&mut user.perfev("list ans*")).stdout;
-    assert!(listed.ends_with("[Metric] It is known\n"), "{listed}");
+    assert!(
+        listed.ends_with("[Metric] It is known, i.e. 42.\n"),
+        "{listed}"
+    );
     assert_eq!(
         succeed(&mut user.perfev("list Ours"))
             .stdout
