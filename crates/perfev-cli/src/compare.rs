@@ -27,6 +27,9 @@ Examples:
 
 The exit status is 3 if a limit is exceeded, and 1 if one cannot be checked.";
 
+/// For those who write a command as they do for `stat`.
+pub const QUOTE: &str = "put each command in quotes with its arguments, as in 'ls -l'";
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -68,11 +71,11 @@ pub struct Args {
     runs: Option<u32>,
 
     /// Run each at least N times [default: 10]
-    #[arg(long, value_name = "N", value_parser = runs(), help_heading = "Runs")]
+    #[arg(short, long, value_name = "N", value_parser = runs(), help_heading = "Runs")]
     min_runs: Option<u32>,
 
     /// Run each at most N times [default: 1000]
-    #[arg(long, value_name = "N", value_parser = runs(), help_heading = "Runs")]
+    #[arg(short = 'M', long, value_name = "N", value_parser = runs(), help_heading = "Runs")]
     max_runs: Option<u32>,
 
     /// Stop after this long, even if the answer is not clear
@@ -96,7 +99,7 @@ pub struct Args {
     warmup: u32,
 
     /// Run this before every run, unmeasured
-    #[arg(long, value_name = "COMMAND", help_heading = "Runs")]
+    #[arg(short, long, value_name = "COMMAND", help_heading = "Runs")]
     prepare: Option<CommandLine>,
 
     /// Let the commands write to stderr, and do not discard their output
@@ -220,7 +223,9 @@ impl Args {
 fn explain(error: CompareError) -> anyhow::Error {
     match error.obstacle() {
         Obstacle::InvalidInput => exit::usage(error),
-        Obstacle::CommandNotFound => exit::with_code(exit::NOT_FOUND, error),
+        Obstacle::CommandNotFound => {
+            exit::with_code(exit::NOT_FOUND, format_args!("{error}, and {QUOTE}"))
+        }
         Obstacle::CommandNotStarted => exit::with_code(exit::CANNOT_RUN, error),
         Obstacle::CommandFailed => anyhow!("{error}; --show-output shows what it said"),
         Obstacle::NoBaseline => anyhow!("{error}, with --save"),

@@ -4,6 +4,8 @@ use std::env;
 
 use clap::error::{ContextKind, ErrorKind};
 
+use crate::{compare, terminal};
+
 /// A subcommand, or "" for all; perf's flags; and what to do without them.
 #[rustfmt::skip]
 const FLAGS: &[(&str, &str, &str)] = &[
@@ -16,37 +18,37 @@ const FLAGS: &[(&str, &str, &str)] = &[
     ("stat", "--summary --no-csv-summary --interval-clear", "add up the rows of -I, or leave out -I"),
     ("stat", "--scale --no-scale", "counts are always scaled and marked, and --prometheus has the raw ones"),
     ("stat", "-S --sync", "use --pre sync"),
-    ("report", "-g --call-graph -n --show-nr-samples --children --percent-limit --stdio", "see --help"),
-    ("script", "-F --fields --ns", "see --help"),
     ("stat", "-g --group", "put the events in braces, as in -e '{cycles,instructions}'"),
     ("record", "--group", "put the events in braces, as in -e '{cycles,instructions}'"),
     ("record", "--clang-opt --clang-path", "it compiles no BPF, so use perf"),
     ("", "--switch-on --switch-off --show-on-off-events", "select by time, with --time"),
     ("stat", "--quiet", "use -o /dev/null"),
     ("stat", "--hide-zero-events --affinity --no-affinity", "leave it out"),
-    ("record", "-D --delay --control", "start the program first, and attach with -p"),
+    ("record", "--control", "begin later with -D, or start the program first and attach with -p"),
+    ("record", "-1 -2 -3 -4 -5 -6 -7 -8 -9", "write a level of compression as -z=3"),
     ("record", "-u --uid", "use -p \"$(pgrep -u USER)\""),
-    ("record", "--filter --exclude-perf --setup-filter", "record every hit and select afterwards, or count with `perfev stat --filter`"),
+    ("record", "--exclude-perf --setup-filter", "--filter takes a tracepoint's own expressions, such as 'comm != perfev'"),
     ("record", "-B --no-buildid --buildid-all --buildid-mmap --no-buildid-mmap --no-bpf-event --synth --tail-synthesize --num-thread-synthesize --proc-map-timeout", "it describes tasks and files as it goes, so leave it out"),
-    ("record", "-T --timestamp -P --period --sample-cpu --sample-identifier -R --raw-samples --running-time", "it chooses the samples' fields itself, so leave it out"),
+    ("record", "-T --timestamp -P --period --sample-identifier -R --raw-samples --running-time", "it chooses the samples' fields itself, so leave it out"),
     ("record", "-r --realtime --no-buffering --mmap-flush --aio --affinity --threads --per-thread", "raise -m if records are lost"),
-    ("record", "--overwrite --switch-output --switch-output-event --switch-max-files --max-size --timestamp-filename --timestamp-boundary", "limit the run with `-- sleep N`, or use the library's FlightRecorder"),
-    ("record", "-d --data --data-mmap --phys-data --data-page-size --code-page-size --sample-mem-info -b --branch-any -j --branch-filter -W --weight --transaction -I --intr-regs --user-regs -k --clockid -S --snapshot --aux-sample --namespaces --all-cgroups", "record with perf, whose files perfev reads, or use the library's Sampler"),
+    ("record", "--max-size", "use --switch-output=SIZE with --switch-max-files, which keeps the latest"),
+    ("record", "--switch-output-event --timestamp-filename --timestamp-boundary", "--switch-output begins a file on SIGUSR2, and puts the time in each name"),
+    ("record", "--data-mmap --phys-data --data-page-size --code-page-size --sample-mem-info --transaction -I --intr-regs --user-regs -S --snapshot --aux-sample --namespaces --all-cgroups", "record with perf, whose files perfev reads, or use the library's Sampler"),
     ("record", "--kernel-callchains --user-callchains", "use -g, with :u or :k on the event"),
     ("record", "-n --no-samples", "use `perfev stat`"),
     ("record", "--strict-freq --latency --kcore --dry-run --debuginfod --off-cpu-thresh", "leave it out"),
-    ("report", "--tui --gtk -H --hierarchy", "use --format firefox or --format flamegraph to explore"),
+    ("report", "--tui --gtk -H --hierarchy", "use --tree, or --format firefox or --format flamegraph to explore"),
     ("report", "-F --fields -w --column-widths --field-separator --pretty --show-total-period --show-cpu-utilization --showcpuutilization -T --threads --percentage --percent-type --group --group-sort-idx --time-quantum --latency --parallelism", "choose the rows with --sort, and the layout with --format"),
-    ("report", "-G --inverted --parent -x --exclude-other --ignore-callees --show-ref-call-graph", "use --format folded or --format flamegraph for whole stacks"),
+    ("report", "-G --inverted --parent -x --exclude-other --ignore-callees --show-ref-call-graph", "use --callers, --callees, --tree or --under"),
     ("report", "--source --asm-raw -M --disassembler-style --objdump --prefix --prefix-strip", "it does not disassemble, so use `perf annotate` on the same file"),
     ("report", "-b --branch-stack --branch-history --stitch-lbr --total-cycles --mem-mode", "use `perf report` on the same file"),
     ("report", "--stats", "use `perfev dump --stats`"),
     ("report", "--tasks --mmaps --samples --raw-trace --disable-order", "use `perfev dump`"),
     ("report", "--skip-empty --stdio-color --ns", "leave it out"),
     ("script", "-s --script -g --gen-script -l --list --dlfilter --dlarg --list-dlfilters", "pipe `perfev dump --json` to your own script"),
-    ("script", "--show-task-events --show-mmap-events --show-switch-events --show-namespace-events --show-cgroup-events --show-lost-events --show-round-events --show-bpf-events --show-text-poke-events --dump-unsorted-raw-trace -d --debug-mode", "use `perfev dump`"),
+    ("script", "--show-task-events --show-mmap-events --show-switch-events --show-namespace-events --show-cgroup-events --show-lost-events --show-round-events --show-bpf-events --show-text-poke-events --dump-unsorted-raw-trace --debug-mode", "use `perfev dump`"),
     ("script", "--insn-trace --xed --call-trace --call-ret-trace --graph-function --stitch-lbr --max-blocks --guestmount --guestvmlinux --guestkallsyms --guestmodules --guest-code", "use `perf script` on the same file"),
-    ("script", "--reltime --deltatime -L --Latency -G --hide-call-graph --show-kernel-path", "choose the fields with -F"),
+    ("script", "--reltime --deltatime -L --Latency --show-kernel-path", "choose the fields with -F"),
     ("script", "--per-event-dump", "run it for each event, with -e"),
     ("script", "-a --all-cpus --merge-callchains", "leave it out"),
     ("list", "-j --raw-dump --details", "use --json"),
@@ -91,6 +93,12 @@ pub fn answer(error: &clap::Error) -> Option<String> {
             let typed = error.get(ContextKind::InvalidArg)?.to_string();
             let flag = typed.split('=').next()?;
             let subcommand = env::args_os().nth(1)?.into_string().ok()?;
+            if subcommand == "compare" && error.get(ContextKind::SuggestedArg).is_none() {
+                let (flag, advice) = (terminal::escape(flag), compare::QUOTE);
+                return Some(format!(
+                    "perfev compare has no {flag}; see --help, and {advice}"
+                ));
+            }
             let is_perfs = has("stat record report script list diff", &subcommand);
             let find = |flag: &str| {
                 let rows = FLAGS

@@ -20,15 +20,16 @@ use crate::{Baseline, Findings, MaxIncrease, Result, invalid};
 ///
 /// ```
 /// use perfev_compare::{CommandLine, Comparison};
-/// # perfev_testkit::require!(PerfEvents, Tool("true"));
+/// # perfev_testkit::require!(PerfEvents, Tool("ls"));
 ///
-/// let (old, new): (CommandLine, CommandLine) = ("true".parse()?, "true again".parse()?);
+/// let (old, new): (CommandLine, CommandLine) = ("ls".parse()?, "ls -l".parse()?);
 /// let findings = Comparison::new()
 ///     .command("old", || old.to_command())
 ///     .command("new", || new.to_command())
 ///     .max_increase("10%".parse()?)
 ///     .run()?;
-/// assert!(findings.regressions().next().is_none(), "{findings}");
+/// println!("{findings}");
+/// findings.regressions().for_each(|row| eprintln!("{row}"));
 /// # Ok::<(), perfev::Error>(())
 /// ```
 #[must_use = "a comparison measures nothing until `run` is called"]

@@ -58,9 +58,13 @@ impl Findings {
                 .iter()
                 .any(|note| note.starts_with(&row.quantity))
         };
+        let remedy = match self.has_baseline {
+            true => "save the baseline with this limit, or allow",
+            false => "allow",
+        };
         let doubt = |row: &Finding| match row.gate()? {
             Gate::Undecided => Some(format!(
-                "too noisy to check, so allow more runs or a higher limit: {row}"
+                "too noisy to check, so {remedy} more runs or a higher limit: {row}"
             )),
             Gate::Skipped if !is_explained(row) => Some(format!("too few runs to check: {row}")),
             _ => None,
@@ -145,7 +149,8 @@ impl Finding {
         self.reference
     }
 
-    /// The change from the reference.
+    /// The change from the reference. Memory that is only an upper bound has one only where it is
+    /// surely the smaller of the two.
     #[must_use]
     pub fn change(&self) -> Option<Change> {
         self.change

@@ -17,6 +17,9 @@ const STEADY_EVENTS: [&str; 2] = ["page-faults", "instructions"];
 /// To how many percent a count is measured for a baseline, since no later run can improve that.
 const STORED_WITHIN: f64 = 0.25;
 
+/// By what factor a machine's speed may have changed since a baseline, which no run shows.
+const DRIFT: f64 = 1.5;
+
 pub(crate) struct Judge {
     pub(crate) machine: Machine,
     pub(crate) limits: MaxIncrease,
@@ -34,6 +37,11 @@ impl Judge {
             true => self.limits.by_name(quantity),
             false => self.limits.of(quantity),
         }
+    }
+
+    /// Whoever limits a stored time vouches for the machine.
+    fn may_drift(&self, unit: Unit, limit: Option<f64>) -> bool {
+        self.stored.is_some() && unit == Unit::Nanoseconds && limit.is_none()
     }
 
     /// Fails if a limit cannot be checked. It can be called before any run.
@@ -58,6 +66,11 @@ impl Judge {
 
                 let statistics =
                     Statistics::of(&series.values).filter(|_| series.failure.is_none());
+                let change = reference.zip(statistics);
+                let mut change = change.map(|(old, new)| Change::between(&old, &new));
+                if self.may_drift(series.unit, limit) {
+                    change = change.map(|change| change.widened(DRIFT));
+                }
                 let is_reference = self.stored.is_none() && index == 0;
                 findings.rows.push(Finding {
                     subject: subject.name.clone(),
@@ -67,9 +80,7 @@ impl Judge {
                     is_exact: series.doubt.is_none(),
                     statistics,
                     reference,
-                    change: reference
-                        .zip(statistics)
-                        .map(|(old, new)| Change::between(&old, &new)),
+                    change: change.filter(|it| self.survives_bounds(it, series, &subjects[0])),
                     limit: limit.filter(|_| !is_reference),
                 });
             }
@@ -79,6 +90,21 @@ impl Judge {
             return Err(Obstacle::Unchecked.error(cause, None));
         }
         Ok(findings)
+    }
+
+    /// An upper bound on memory tells only that it is below another, known size.
+    fn survives_bounds(&self, change: &Change, series: &Series, first: &Subject<'_>) -> bool {
+        let is_bound = |series: &Series| series.unit == Unit::Bytes && series.doubt.is_some();
+        let mut firsts = first.series.iter().filter(|each| each.name == series.name);
+        match (
+            self.stored.is_none() && firsts.any(is_bound),
+            is_bound(series),
+        ) {
+            (false, false) => true,
+            (false, true) => change.verdict() == Verdict::Better,
+            (true, false) => change.verdict() == Verdict::Worse,
+            (true, true) => false,
+        }
     }
 
     fn reference(
@@ -167,6 +193,7 @@ impl Judge {
                 .change
                 .is_none_or(|change| match (row.limit, change.interval()) {
                     (Some(limit), (low, high)) => low > limit || high <= limit,
+                    (None, _) if self.may_drift(row.unit, None) => true,
                     (None, _) => has_limits || change.verdict() != Verdict::CannotTell,
                 });
             is_precise && is_decided

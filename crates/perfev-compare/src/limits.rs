@@ -79,7 +79,7 @@ impl FromStr for MaxIncrease {
             let cause = format!("{text:?} has a comma between digits");
             return Err(invalid(cause, "write decimals with a point, as in 0.5"));
         }
-        let items = text.split([',', ';', '\n']).map(str::trim);
+        let items = text.split([',', ';', '\n', '\r']).map(str::trim);
         for item in items.filter(|item| !item.is_empty()) {
             let (name, number) = match item.rsplit_once('=') {
                 Some((name, number)) => (Some(name.trim()), number),
@@ -118,6 +118,7 @@ mod tests {
     fn limits_read_as_people_type_them() {
         for text in [
             "1,wall-time=0.5",
+            "1\rwall-time=0.5",
             " +1 % ; Wall_Time = .5% ",
             "wall time=5e-1\r\n\r\n1.0%\r\n",
         ] {

@@ -193,6 +193,13 @@ impl Change {
         ])
     }
 
+    /// With room for the reference to be off by this factor, either way.
+    pub(crate) fn widened(self, factor: f64) -> Self {
+        let ratio = |percent: f64| 1.0 + percent / 100.0;
+        let (low, high) = (ratio(self.low) / factor, ratio(self.high) * factor);
+        Self::of_ratios([ratio(self.percent), low, high])
+    }
+
     /// Rounded, so that 101 over 100 is within a limit of 1%.
     fn of_ratios(ratios: [f64; 3]) -> Self {
         let [percent, low, high] = ratios.map(|ratio| ((ratio - 1.0) * 1e13).round() / 1e11 + 0.0);

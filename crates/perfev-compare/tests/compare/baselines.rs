@@ -70,6 +70,24 @@ fn the_first_format_opens_however_it_was_saved_again() {
 }
 
 #[test]
+fn a_stored_time_leaves_room_for_the_machine_to_drift() {
+    require!(PerfEvents);
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("baseline.json");
+    fs::write(&path, FORMAT_1).unwrap();
+    let comparison = against(&path, "touch", 1000).unwrap();
+    let findings = comparison.accept_other_machines().run().unwrap();
+    let room = |quantity| {
+        let change = findings.row("touch", quantity).unwrap().change().unwrap();
+        (100.0 + change.interval().1) / (100.0 + change.percent())
+    };
+    assert!(
+        room(WALL_TIME) > 1.499 && room("page-faults") < 1.1,
+        "{findings}"
+    );
+}
+
+#[test]
 fn each_machine_keeps_its_own_results() {
     require!(PerfEvents);
     let directory = tempfile::tempdir().unwrap();

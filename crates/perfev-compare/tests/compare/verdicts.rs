@@ -243,6 +243,8 @@ fn a_commands_memory_is_its_own_or_said_to_be_hidden() {
         let findings = run();
         assert!(!findings.row("50", PEAK_MEMORY).unwrap().is_exact());
         assert!(findings.to_string().contains("at most"));
+        // The two bounds are equal, though the commands are not.
+        assert_eq!(findings.row("50", PEAK_MEMORY).unwrap().change(), None);
         assert!(findings.notes()[0].contains("hides it"));
     });
 }
