@@ -28,6 +28,8 @@ mod tag;
 
 pub use debug::{CACHE_SUBDIR, debug_file_paths, debug_link, store_entry, user_cache_dir};
 pub use id::{build_id, content_id, is_same_id, kernel_build_id, vdso_image};
-pub use open::{MAX_FILE_BYTES, below, has_inode, last_change, open_regular, path_from_bytes};
+pub use open::{
+    MAX_FILE_BYTES, below, has_inode, last_change, open_growing, open_regular, path_from_bytes,
+};
 pub use process::{JitMapPlace, RunningProcess, is_jitdump, is_unbacked, original_path};
 pub use tag::{FileKey, Tag};

@@ -13,6 +13,22 @@ pub const MAX_FILE_BYTES: u64 = 16 << 30;
 /// # Errors
 /// Also if it is not a regular file, is empty, or is larger than [`MAX_FILE_BYTES`].
 pub fn open_regular(path: &Path) -> io::Result<File> {
+    open_checked(path, check)
+}
+
+/// As [`open_regular`], for a file that is being written and may be empty so far. Read no more of
+/// it than its length.
+///
+/// # Errors
+/// Those of [`open_regular`], but for an empty file.
+pub fn open_growing(path: &Path) -> io::Result<File> {
+    open_checked(path, |file| match file.is_file() && file.len() == 0 {
+        true => Ok(()),
+        false => check(file),
+    })
+}
+
+fn open_checked(path: &Path, check: fn(&Metadata) -> io::Result<()>) -> io::Result<File> {
     // Merely opening a device can act on it, so look first; and again, in case it was swapped.
     check(&fs::metadata(path)?)?;
     let mut options = OpenOptions::new();

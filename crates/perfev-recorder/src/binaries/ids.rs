@@ -7,7 +7,8 @@ use std::time::SystemTime;
 
 use perfev::record::{CpuMode, Mmap};
 use perfev_binary::{
-    FileKey, RunningProcess, Tag, has_inode, open_regular, original_path, path_from_bytes,
+    FileKey, RunningProcess, Tag, has_inode, is_jitdump, open_growing, open_regular, original_path,
+    path_from_bytes,
 };
 use perfev_data::BuildId;
 
@@ -197,8 +198,13 @@ impl Mapped {
         let mut paths = its_own
             .map(|path| (path, true))
             .chain([(path.clone(), false)]);
+        // V8 maps its jitdump while all that it has written is still in its buffer.
+        let open = match is_jitdump(&self.path) {
+            true => open_growing,
+            false => open_regular,
+        };
         paths.find_map(|(path, is_running)| {
-            let file = open_regular(&path).ok()?;
+            let file = open(&path).ok()?;
             let metadata = file.metadata().ok()?;
             is_it(&file, &metadata, is_running).then_some((file, metadata))
         })

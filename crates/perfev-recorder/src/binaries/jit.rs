@@ -54,7 +54,7 @@ impl Jit {
     pub fn keep(&self, pid: u32, mut copier: Option<&mut Copier>, entries: &mut Vec<BuildId>) {
         let mut keep = |tag: Tag, file: Option<File>| {
             let (copier, file) = copier.as_deref_mut().zip(file)?;
-            let metadata = file.metadata().ok()?;
+            let metadata = file.metadata().ok().filter(|file| file.len() > 0)?;
             // Any id will do that no other copy has. Hashing the content would hold up the rings.
             let unique = format!("{tag} {:?}", Stamp::of(&metadata));
             let id = perfev_binary::content_id(unique.as_bytes()).ok()?;

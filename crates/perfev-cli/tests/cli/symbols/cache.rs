@@ -174,3 +174,41 @@ fn a_jit_map_outlives_its_file_and_its_process_id() {
     fs::write(&map, "0 7fffffffffff lief\n").unwrap();
     assert_hottest(&bench, "", ";jitted");
 }
+
+/// As V8 does, it maps its jitdump while that is empty. It writes the header when it has run, and
+/// the one function to the file that its argument names.
+#[cfg(target_arch = "x86_64")]
+const BUFFERING_JIT: &str = r#"#include <fcntl.h>
+    #include <string.h>
+    #include <sys/mman.h>
+    #include <unistd.h>
+    int main(int c, char **v) {
+        int dump = open("jit-1.dump", O_RDWR | O_CREAT | O_APPEND, 0600);
+        mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0);
+        void *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(code, "\x48\xff\xcf\x75\xfb\xc3", 6); /* dec rdi; jnz; ret */
+        ((void (*)(long))code)(240000000);
+        /* The file stays empty until the recorder has opened it. */
+        system("until ls -l /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/fd | grep -q jit-1.dump \
+            || [ $((i += 1)) = 500 ]; do sleep 0.01; done");
+        write(dump, (int[10]){0x4a695444, 1, 40, 62, 0, getpid()}, 40);
+        struct { int kind, size; long time; int pid, tid; void *vma, *at; long bytes, index; char rest[16]; }
+            load = {0, sizeof load, 1, getpid(), getpid(), code, code, 6, 1, "generated"};
+        write(open(v[1], O_WRONLY | O_CREAT | O_APPEND, 0600), &load, sizeof load);
+    }"#;
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_jitdump_is_kept_although_it_was_empty_and_is_read_on_if_it_has_grown() {
+    require!(Need::PerfEvents, Need::Tool("gcc"));
+    let bench = Bench::new();
+    build(&bench, "program", BUFFERING_JIT, "-include stdlib.h");
+    bench.record(PERFEV, "-k mono -- ./program jit-1.dump");
+    fs::remove_file(bench.path("jit-1.dump")).unwrap();
+    assert_hottest(&bench, "--comm program", ";generated");
+
+    bench.record(PERFEV, "-k mono -- ./program buffered");
+    let whole = ["jit-1.dump", "buffered"].map(|name| fs::read(bench.path(name)).unwrap());
+    fs::write(bench.path("jit-1.dump"), whole.concat()).unwrap();
+    assert_hottest(&bench, "--comm program", ";generated");
+}

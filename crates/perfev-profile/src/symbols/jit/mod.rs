@@ -89,9 +89,7 @@ pub(crate) fn open_map(module: &Module, options: &Options) -> Result<File, Probl
 pub(crate) fn open_dump(module: &Module, options: &Options) -> Option<Result<File, Problem>> {
     let dump = module.jitdump.as_ref()?;
     let id = dump.content_id.as_deref();
-    if let Some(copy) = open_copy(module, "jitdump", id, options) {
-        return Some(Ok(copy));
-    }
+    let copy = open_copy(module, "jitdump", id, options);
     let path = path_from_bytes(&dump.path);
     let is_mapped = |file: &File| match (dump.inode, file.metadata()) {
         _ if options.root.is_some() => true,
@@ -110,7 +108,10 @@ pub(crate) fn open_dump(module: &Module, options: &Options) -> Option<Result<Fil
         .into_iter()
         .chain(paths.filter(|_| dump.inode.is_some()))
         .filter_map(|path| open_regular(&path).ok());
-    Some(files.find(is_mapped).ok_or_else(|| {
+    // A runtime may have had the latest functions in its buffer when the copy was made.
+    let found = files.find(is_mapped).into_iter().chain(copy);
+    let longest = found.max_by_key(|file| file.metadata().map_or(0, |file| file.len()));
+    Some(longest.ok_or_else(|| {
         WarningKind::Missing.because(format!(
             "generated code has no names, because {} is missing or another run's",
             path.display()
