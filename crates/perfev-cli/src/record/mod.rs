@@ -22,7 +22,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(50);
 const EXAMPLES: &str = "\
 Examples:
   perfev record -g -- make                   Sample a command, with call chains
-  perfev record --call-graph dwarf -p 1234   A running process without frame pointers, until Ctrl-C
+  perfev record --call-graph unwind -p 1234  A running process without frame pointers, until Ctrl-C
   perfev record -a -z -- sleep 10            Every CPU for ten seconds, compressed
   perfev record -e page-faults -c 1 -- ls    Every page fault
   perfev record --off-cpu -- ./server        Also where threads wait
@@ -114,7 +114,7 @@ pub struct Args {
     #[arg(long)]
     off_cpu: bool,
 
-    /// Size of each CPU's ring, in pages or with a unit, as 8M [default: 512K to 4M, as limits allow]
+    /// Size of each CPU's ring, in pages or with a unit, as 8M [default: 512K to 16M, as limits allow]
     #[arg(short = 'm', long = "mmap-pages", value_name = "SIZE", value_parser = options::ring_bytes)]
     ring_bytes: Option<usize>,
 
@@ -225,7 +225,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let summary = finished?;
         args.tell(summary.notices());
         if !args.quiet {
-            show(&summary, &destination);
+            show(&summary, &destination, args.overwrite);
         }
         Ok(())
     });
@@ -255,11 +255,16 @@ fn follow(
     Ok(())
 }
 
-fn show(summary: &Summary, destination: &str) {
+fn show(summary: &Summary, destination: &str, overwrites: bool) {
     if let lost @ 1.. = summary.lost() {
-        terminal::warning(format_args!(
-            "{lost} records did not fit the rings; raise -m, or take fewer samples with -F or -c"
-        ));
+        // Rings that overwrite always have room, so larger ones would not help.
+        let cause = match overwrites {
+            true => {
+                "came while the rings were being copied, or amid too many new tasks and mappings"
+            }
+            false => "did not fit the rings; raise -m, or take fewer samples with -F or -c",
+        };
+        terminal::warning(format_args!("{lost} records {cause}"));
     }
     if let discarded @ 1.. = summary.discarded() {
         terminal::warning(format_args!(
