@@ -41,6 +41,8 @@ fn what_only_perf_has_gets_one_line_with_advice() {
         ("stat -S true", "--pre sync"),
         ("stat -avv", "-v; "),
         ("record --uid=0", "pgrep"),
+        ("record -z3 true", "-z=3"),
+        ("record --max-size 1G true", "--switch-output=SIZE"),
         ("report --no-tui", "leave it out"),
         ("top", "perfev record"),
     ] {
