@@ -9,6 +9,12 @@ use crate::{CallGraph, Error, Rate, RecorderBuilder, Result, host};
 
 const DEFAULT_HERTZ: u64 = 4000;
 
+/// A leaf function on aarch64 may have no frame, and keep its caller only in the link register.
+pub(crate) const REGISTERS_OF_LEAVES: u64 = match Arch::NATIVE {
+    Some(Arch::Aarch64) => 1 << 30,
+    _ => 0,
+};
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Fields<'a> {
     pub(crate) settings: &'a RecorderBuilder,
@@ -186,7 +192,7 @@ impl Fields<'_> {
             CallGraph::FramePointers(limit) => {
                 event.sample_max_stack(own_limit.or(limit).unwrap_or(0));
                 let registers = event.attr().sample_regs_user();
-                event.sample_regs_user(registers | registers_of_leaves(Arch::NATIVE));
+                event.sample_regs_user(registers | REGISTERS_OF_LEAVES);
             }
             _ if own_limit.is_some() => {
                 return Err(Error::settings(format!(
@@ -252,10 +258,3 @@ fn user_registers() -> Result<u64> {
     }
 }
 
-/// A leaf function on aarch64 may have no frame, and keep its caller only in the link register.
-fn registers_of_leaves(arch: Option<Arch>) -> u64 {
-    match arch {
-        Some(Arch::Aarch64) => 1 << 30,
-        _ => 0,
-    }
-}

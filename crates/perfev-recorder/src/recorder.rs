@@ -25,8 +25,9 @@ const FLUSH_EVERY: Duration = Duration::from_millis(250);
 
 /// Open events, and the output that their records go to.
 ///
-/// It owns no thread, but for one that fills a [cache](RecorderBuilder::cache). Call [`run`](Self::run), or [`poll`](Self::poll) in a loop of your own and
-/// then [`finish`](Self::finish). Dropped before its first poll, it puts every file back as it was.
+/// It owns no thread, but for one that fills a [cache](RecorderBuilder::cache). Call
+/// [`run`](Self::run), or [`poll`](Self::poll) in a loop of your own and then
+/// [`finish`](Self::finish). Dropped before its first poll, it puts every file back as it was.
 /// Dropped later, it leaves a recording that opens, and that readers call unfinished.
 ///
 /// ```

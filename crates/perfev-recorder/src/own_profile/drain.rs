@@ -8,6 +8,7 @@ use perfev::{Builder, Caveat, Clock, CpuSet, ErrorKind, Record, SampleFlag, Samp
 use perfev_profile::{Event, Options, Profiler, UNWIND_REGISTERS, UnnamedProfile};
 
 use super::{SelfProfilerBuilder, labels};
+use crate::fields::REGISTERS_OF_LEAVES;
 use crate::{CallGraph, Error, Result, clock};
 
 const MAX_HERTZ: u64 = 10_000;
@@ -150,7 +151,9 @@ fn open(settings: &SelfProfilerBuilder) -> Result<(Sampler, usize)> {
         .task(true);
     let (sample_bytes, mut ring_bytes) = match settings.call_graph {
         CallGraph::FramePointers(limit) => {
-            event.sample_max_stack(limit.unwrap_or(0));
+            event
+                .sample_max_stack(limit.unwrap_or(0))
+                .sample_regs_user(REGISTERS_OF_LEAVES);
             (SAMPLE_BYTES, RING_BYTES)
         }
         CallGraph::Dwarf(bytes) | CallGraph::Unwound(bytes) => {

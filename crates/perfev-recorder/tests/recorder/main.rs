@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 
 #[cfg(feature = "profile")]
+mod leaves;
+#[cfg(feature = "profile")]
 mod own_profile;
 
 use std::io::{self, Write};
@@ -14,7 +16,7 @@ use std::time::Duration;
 
 use perfev::{HeldCommand, Record, Target};
 use perfev_data::Reader;
-use perfev_recorder::{CallGraph, Error, Notice, Output, Rate, Recorder, RecorderBuilder};
+use perfev_recorder::{Error, Notice, Output, Rate, Recorder, RecorderBuilder};
 use perfev_testkit::{Pages, require};
 
 fn faults() -> RecorderBuilder {
@@ -157,23 +159,6 @@ fn a_stream_that_fails_is_an_error_with_its_cause_and_cannot_rotate() {
     assert_eq!(error.to_string(), "cannot write to the socket");
     assert_eq!(io::Error::from(error).kind(), io::ErrorKind::BrokenPipe);
     assert!(recorder.finish().is_err());
-}
-
-#[test]
-fn frame_pointers_come_with_the_link_register_where_a_leaf_needs_it() {
-    require!(PerfEvents);
-    let (mut bytes, mut settings) = (Vec::new(), faults());
-    settings.call_graph(CallGraph::FRAME_POINTERS);
-    let recorder = settings.start(Output::stream(&mut bytes)).unwrap();
-    Pages::new(1).touch();
-    assert!(recorder.finish().unwrap().samples() > 0);
-    let reader = Reader::from_slice(&bytes).unwrap();
-    // PERF_REG_ARM64_LR is 30.
-    let expected = u64::from(cfg!(target_arch = "aarch64")) << 30;
-    assert_eq!(
-        reader.metadata().events()[0].attr().sample_regs_user(),
-        expected
-    );
 }
 
 /// The samples, and the total of the records of losses.
