@@ -43,16 +43,19 @@ fn with_deep_stacks(stacks: u32) -> Bench {
 #[test]
 fn an_output_beyond_its_limit_is_refused_in_little_memory_and_replaces_nothing() {
     require!(Need::Tool("prlimit"));
-    let bench = with_deep_stacks(100);
-    fs::write(bench.path("kept.svg"), "kept").unwrap();
-    let (_, message, status) = bench.output(
-        "prlimit",
-        &format!("--as=1000000000 {PERFEV} report -o kept.svg"),
-    );
-    assert!(
-        status == Some(1) && message.contains("limited to 524288 nodes"),
-        "{message}"
-    );
-    assert_eq!(fs::read_to_string(bench.path("kept.svg")).unwrap(), "kept");
-    assert!(bench.perfev("report").starts_with("cycles: 100 samples"));
+    for (stacks, output, limit) in [(100, "kept.svg", 524_288), (1050, "kept.json", 8_388_608)] {
+        let bench = with_deep_stacks(stacks);
+        fs::write(bench.path(output), "kept").unwrap();
+        let (_, message, status) = bench.output(
+            "prlimit",
+            &format!("--as=1000000000 {PERFEV} report -o {output}"),
+        );
+        assert!(
+            status == Some(1) && message.contains(&format!("limited to {limit} nodes")),
+            "{message}"
+        );
+        assert_eq!(fs::read_to_string(bench.path(output)).unwrap(), "kept");
+        let table = bench.perfev("report --no-children");
+        assert!(table.starts_with(&format!("cycles: {stacks} samples")));
+    }
 }
