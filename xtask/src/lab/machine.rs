@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -115,14 +115,13 @@ pub fn boot(
             .try_for_each(|line| sender.send(line))
     });
 
-    let deadline = Instant::now() + time_limit;
-    let mut console = Console::default();
-    while !console.is_finished {
-        let remaining = deadline.checked_duration_since(Instant::now());
-        let Some(line) = remaining.and_then(|time| lines.recv_timeout(time).ok()) else {
-            break;
-        };
-        console.read(&String::from_utf8_lossy(&line), on_line);
+    // The limit is on silence, since a busy host can make a whole run take many times as long.
+    let (mut console, mut ending) = (Console::default(), None);
+    while !console.is_finished && ending.is_none() {
+        match lines.recv_timeout(time_limit) {
+            Ok(line) => console.read(&String::from_utf8_lossy(&line), on_line),
+            Err(error) => ending = Some(error),
+        }
     }
     qemu.kill()?;
     qemu.wait()?;
@@ -131,9 +130,9 @@ pub fn boot(
         on_line(String::from_utf8_lossy(&line).trim_end());
     }
     fs::remove_file(&initrd)?;
-    if !console.is_finished && Instant::now() >= deadline {
+    if ending == Some(mpsc::RecvTimeoutError::Timeout) {
         bail!(
-            "stopped after {} seconds; --timeout raises the limit",
+            "stopped after {} seconds without a line of output; --timeout raises the limit",
             time_limit.as_secs()
         );
     }

@@ -1,6 +1,6 @@
 //! Drivers that the lab cannot run, as machines that follow the rules in their source.
 
-use libc::{EACCES, EINVAL, ENOENT, EOPNOTSUPP};
+use libc::{EINVAL, ENOENT, EOPNOTSUPP};
 use perfev_core::Attr;
 use perfev_sys::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE};
 
@@ -204,7 +204,7 @@ fn a_group_that_is_one_too_large_is_refused_although_its_leader_is_disabled() {
 #[cfg(target_arch = "x86_64")]
 #[test]
 fn any_thread_is_refused_for_the_paranoid_level() {
-    let driver: Driver = |attr, _, _| (attr.config() & 1 << 21 != 0).then_some(EACCES);
+    let driver: Driver = |attr, _, _| (attr.config() & 1 << 21 != 0).then_some(libc::EACCES);
     on(
         &[("proc/sys/kernel/perf_event_paranoid", "2")],
         driver,

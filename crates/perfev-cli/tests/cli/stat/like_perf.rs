@@ -17,15 +17,16 @@ const LISTS: &str = "
     cycles:D,instructions  {cycles,instructions}:D  {cycles,instructions,branches}:W
     {cycles,instructions}:S  {cycles,instructions}:e  instructions:H  instructions:uH,cycles:H
     instructions:I  instructions:uP  {cycles,instructions}:P
-    page-faults,instructions  {page-faults,instructions}:u  {instructions,page-faults,cycles}
     {cache-references,cache-misses}:u  L1-dcache-loads,L1-dcache-load-misses:u
     {dTLB-loads,dTLB-load-misses},iTLB-load-misses  stalled-cycles-backend,cycles
     r00c0:u  r1234,r4321:u  PMU/event=0x24,umask=0x3f,cmask=1,inv,edge/
     PMU/config=0x412e,name=misses/u  {PMU/cpu-cycles/,PMU/instructions/}:u
-    PMU/instructions,period=100000/  {PMU/event=0xc0,name=a/,PMU/event=0xc4,name=b/,page-faults}";
+    PMU/instructions,period=100000/";
 
-/// The kernel's work differs from run to run, so both tools watch one run. Each list fits twice.
-const LISTS_WITH_THE_KERNEL: &str = "
+/// Faults and the kernel's work differ from run to run, so both tools watch one. Each list fits twice.
+const LISTS_FOR_ONE_RUN: &str = "
+    page-faults,instructions  {page-faults,instructions}:u  {instructions,page-faults,cycles}
+    {PMU/event=0xc0,name=a/,PMU/event=0xc4,name=b/,page-faults}:u
     cycles,instructions  cycles:u,instructions:k  cycles:k,instructions:u  instructions:uk
     {cycles,instructions}  {cycles,instructions}:k  {cycles:u,instructions:k}  cycles:P
     {cycles,instructions}:u,cache-misses:k  {r00c0,r0155}:k  PMU/event=0xc0/
@@ -115,7 +116,7 @@ fn difference(list: &str) -> Option<String> {
     // Otherwise perf scales each kind of core's count as if it had been time-shared.
     let (mut perf, mut perfev) = (newer_perf(), stat(""));
     perf.args(["stat", "--no-scale"]);
-    let [theirs, ours] = if LISTS_WITH_THE_KERNEL
+    let [theirs, ours] = if LISTS_FOR_ONE_RUN
         .replace("PMU", &core_pmus()[0])
         .split_whitespace()
         .any(|other| other == list)
@@ -191,7 +192,7 @@ fn typed_lists_count_as_in_perf() {
         (Need::HybridPmu, HYBRID_LISTS),
     ];
     let particular = particular.into_iter().filter(|(need, _)| need.is_met());
-    let lists = [LISTS, LISTS_WITH_THE_KERNEL]
+    let lists = [LISTS, LISTS_FOR_ONE_RUN]
         .into_iter()
         .chain(particular.map(|(_, lists)| lists));
     let pmu = &core_pmus()[0];
