@@ -27,6 +27,24 @@ fn a_count_of_one_kind_of_core_says_so_in_every_format() {
     let elsewhere = said("stat -e cpu_atom/cycles/");
     assert!(elsewhere.contains("did not run on cpu_atom"), "{elsewhere}");
     assert!(said("stat -e rc0").contains("different events"));
+    let compared = succeed(&mut perfev("compare -r 2 -e slots true")).stderr;
+    assert!(
+        compared.contains("slots counts only while the work is on cpu_core"),
+        "{compared}"
+    );
+}
+
+#[test]
+fn a_kind_of_core_outside_the_target_has_no_tree() {
+    require!(Need::Guest("alderlake"));
+    let tree = succeed(&mut perfev(
+        "stat --topdown -M retiring -C 1 taskset 2 true",
+    ))
+    .stderr;
+    assert!(
+        tree.contains("cpu_atom, 100.0%") && !tree.contains("cpu_core"),
+        "{tree}"
+    );
 }
 
 #[test]

@@ -76,6 +76,12 @@ fn absent() -> Error {
     Error::new(ErrorKind::TargetNotFound, "it is not counted on this CPU")
 }
 
+/// Whether the target has no CPU of the event's kind, which perfev sees without asking the kernel.
+fn is_elsewhere(error: &Error) -> bool {
+    error.kind() == absent().kind()
+        || error.kind() == ErrorKind::InvalidInput && error.raw_os_error().is_none()
+}
+
 /// One or more rounds.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rounds<'a> {
@@ -132,7 +138,7 @@ impl Rounds<'_> {
     pub(super) fn time_on(self, kind: usize) -> Option<f64> {
         let time = |batch| match self.total((batch, 0)) {
             Ok(total) => Some(total.time_enabled().as_secs_f64()),
-            Err(error) => (error.kind() == absent().kind()).then_some(0.0),
+            Err(error) => is_elsewhere(&error).then_some(0.0),
         };
         let times: Vec<_> = self
             .batches_of(&Pool::Core(Some(kind)))

@@ -312,7 +312,9 @@ fn with_perf_s_tables_level_4_is_counted_exactly_in_few_runs() {
         "{listed}"
     );
 
-    let rows = user.stat("--exact -M TopdownL4", &["sh", "-c", "echo >> runs"]);
+    // Without some work, making the file would set the first run apart.
+    let script = format!("echo >> runs; {}", BUSY[2]);
+    let rows = user.stat("--exact -M TopdownL4", &["sh", "-c", &script]);
     let runs = fs::read_to_string(user.home.path().join("runs"))
         .unwrap()
         .len();
