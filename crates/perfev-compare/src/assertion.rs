@@ -74,6 +74,7 @@ impl Comparison<'_> {
                 };
             }
         }
+        self.is_assertion = true;
         let findings = match self.check_or_update(file.as_ref()) {
             Ok(findings) => findings,
             Err(error)

@@ -41,6 +41,8 @@ pub struct Comparison<'a> {
     skips_unavailable: bool,
     accepts_other_machines: bool,
     is_for_baseline: bool,
+    /// Whether nobody will see the quantities that have no limit.
+    pub(crate) is_assertion: bool,
     warm_up: u32,
     least_runs: u32,
     most_runs: u32,
@@ -88,6 +90,7 @@ impl<'a> Comparison<'a> {
             skips_unavailable: false,
             accepts_other_machines: false,
             is_for_baseline: false,
+            is_assertion: false,
             warm_up: 1,
             least_runs: 10,
             most_runs: 1000,
@@ -291,6 +294,7 @@ impl<'a> Comparison<'a> {
             has_usual_events: self.events.is_none(),
             skips_unavailable: self.skips_unavailable,
             is_for_baseline: self.is_for_baseline,
+            is_assertion: self.is_assertion,
             notes,
         })
     }

@@ -26,6 +26,7 @@ pub(crate) struct Judge {
     pub(crate) has_usual_events: bool,
     pub(crate) skips_unavailable: bool,
     pub(crate) is_for_baseline: bool,
+    pub(crate) is_assertion: bool,
     /// Each subject's stored results. Without them, the first subject is the others' reference.
     pub(crate) stored: Option<Vec<Quantities>>,
     pub(crate) notes: Vec<String>,
@@ -62,6 +63,12 @@ impl Judge {
                 let gap = series.failure.clone().or(gap);
                 let limit = self.limit_of(&series.name);
                 findings.add_note(self.excuse(series, gap.as_ref(), limit)?);
+                findings.add_note(series.core_kind.as_ref().map(|kind| {
+                    format!(
+                        "{} counts only while the work is on {kind}; pin it there",
+                        series.name
+                    )
+                }));
                 checks_something |= limit.is_some() && gap.is_none();
 
                 let statistics =
@@ -156,7 +163,7 @@ impl Judge {
         let (reason, hint) = (error.reason(), error.hint());
         let advice = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
         if limit.is_none() {
-            return Ok(Some(format!("{name}: {reason}{advice}")));
+            return Ok((!self.is_assertion).then(|| format!("{name}: {reason}{advice}")));
         }
         let is_absent = matches!(
             error.kind(),

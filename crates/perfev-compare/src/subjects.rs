@@ -41,6 +41,8 @@ pub(crate) struct Series {
     pub(crate) failure: Option<Error>,
     /// Why some value is not exact.
     pub(crate) doubt: Option<String>,
+    /// The only kind of core that counts it, where its name does not say so.
+    pub(crate) core_kind: Option<String>,
 }
 
 impl Series {
@@ -52,6 +54,7 @@ impl Series {
             values: Vec::new(),
             failure: None,
             doubt: None,
+            core_kind: None,
         }
     }
 
@@ -76,6 +79,9 @@ impl Series {
         if let Some(error) = count.error() {
             self.failure.get_or_insert(error);
             return;
+        }
+        if self.core_kind.is_none() && count.qualified_name() != count.name() {
+            self.core_kind = count.core_kind().map(str::to_owned);
         }
         let reading = count.reading().unwrap_or_default();
         if !reading.is_exact() {

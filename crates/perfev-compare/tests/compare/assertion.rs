@@ -35,6 +35,7 @@ fn a_test_fails_until_its_baseline_is_updated() {
             .unwrap();
         let said = String::from_utf8(output.stdout).unwrap();
         assert!(said.contains("running 1 test"), "{said}");
+        assert_eq!(String::from_utf8_lossy(&output.stderr), "");
         (!output.status.success()).then_some(said)
     };
     let said = failure("1000", "").unwrap();
