@@ -32,15 +32,15 @@ const fn layer(name: &'static str, required: &'static [&'static str]) -> Layer {
 #[rustfmt::skip]
 const LAYERS: &[Layer] = &[
     Layer { is_no_std: true, ..layer("perfev-sys", &[]) },
-    Layer { allows_unsafe: true, ..layer("perfev-core", &["perfev-sys", "libc", "memmap2", "thiserror"]) },
+    Layer { allows_unsafe: true, ..layer("perfev-core", &["perfev-sys", "libc", "memmap2"]) },
     Layer {
         optional: &["bytes", "serde"],
         is_no_std: true,
-        ..layer("perfev-record", &["perfev-sys", "bitflags", "thiserror", "zerocopy"])
+        ..layer("perfev-record", &["perfev-sys", "bitflags", "zerocopy"])
     },
     Layer {
         optional: &["bytes", "futures-core", "object", "serde", "tokio"],
-        ..layer("perfev", &["perfev-core", "perfev-record", "perfev-sys", "bitflags", "libc", "thiserror"])
+        ..layer("perfev", &["perfev-core", "perfev-record", "perfev-sys", "bitflags", "libc"])
     },
     Layer {
         optional: &["serde", "zstd"],

@@ -56,8 +56,11 @@ pub enum ErrorKind {
 /// let error = std::io::Error::from(error);
 /// assert_eq!(error.downcast::<Error>().unwrap().raw_os_error(), Some(libc::ESRCH));
 /// ```
-#[derive(Clone, thiserror::Error)]
+#[derive(Clone)]
 pub struct Error(Box<Details>);
+
+// Deriving this would add a fifth to the time of a clean build.
+impl std::error::Error for Error {}
 
 #[derive(Clone)]
 struct Details {
