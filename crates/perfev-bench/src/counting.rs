@@ -225,7 +225,7 @@ pub fn open_close(scale: Scale) -> Result<Row> {
         // The first event of its kind makes the kernel patch its own code, which would dwarf the rest.
         let _first = RawEvent::open(&attr, None)?;
         Contest::new("open", scale.pick(301, 1))
-            .goal(Goal::WithinFloor(1.1))
+            .goal(Goal::WithinFloor(1.05))
             .enter(
                 Role::Ours,
                 "perfev",

@@ -23,15 +23,36 @@ pub fn perfev(scale: Scale) -> Result<PathBuf> {
     if let Some(path) = env::var_os("PERFEV_BIN") {
         return Ok(path.into());
     }
+    build_perfev(&["--profile", scale.pick("release", "dev")])
+}
+
+/// As [`perfev`], with full debug info, as a program to profile. Here the variable is
+/// `PERFEV_DEBUG_BIN`.
+///
+/// # Errors
+///
+/// If it does not build.
+pub fn perfev_with_debug_info(scale: Scale) -> Result<PathBuf> {
+    match (env::var_os("PERFEV_DEBUG_BIN"), scale) {
+        (Some(path), _) => Ok(path.into()),
+        (None, Scale::Quick) => perfev(scale),
+        (None, Scale::Full) => build_perfev(&[
+            "--profile=profiling",
+            "--config=profile.profiling.inherits='release'",
+            "--config=profile.profiling.debug=true",
+        ]),
+    }
+}
+
+fn build_perfev(profile: &[&str]) -> Result<PathBuf> {
     let built = Command::new(env!("CARGO"))
         .args([
             "build",
             "--quiet",
             "--message-format=json",
             "--package=perfev-cli",
-            "--profile",
         ])
-        .arg(scale.pick("release", "dev"))
+        .args(profile)
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .stderr(Stdio::inherit())
         .output()?;

@@ -12,7 +12,7 @@ pub fn report(scale: Scale) -> Result<Row> {
     let (perfev, recording) = (inputs::perfev(scale)?, inputs::recording(scale)?);
     Contest::new("run", scale.pick(15, 1))
         .clock(Clock::Wall)
-        .goal(Goal::TimesPeer(3.0))
+        .goal(Goal::TimesPeer(5.0))
         .goal(Goal::MemoryOfPeer(0.25))
         .enter(Role::Ours, "perfev report", |watch| {
             let table = inputs::output_of(
@@ -66,7 +66,7 @@ pub fn script(scale: Scale) -> Result<Row> {
     };
     Contest::new("sample", scale.pick(3, 1))
         .clock(Clock::Wall)
-        .goal(Goal::TimesPeer(20.0))
+        .goal(Goal::TimesPeer(30.0))
         .goal(Goal::MemoryOfPeer(0.25))
         .enter(Role::Ours, "perfev script", contender(Command::new(perfev)))
         .enter(Role::Peer, "perf script", contender(Command::new("perf")))

@@ -1,4 +1,4 @@
-//! From stack memory to a picture or a table, on a recording of g++ at work.
+//! From stack memory to a picture or a table, on recordings of g++ and of a Rust program.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -25,15 +25,20 @@ fn compile(recorder: &mut Command, dir: &Path, scale: Scale) -> Result<()> {
     Ok(())
 }
 
-/// perf's recording, with 16 KiB of stack in each sample. It is kept beside this program.
-fn recording(scale: Scale) -> Result<PathBuf> {
-    let path = env::current_exe()?.with_extension(scale.pick("dwarf.data", "quick-dwarf.data"));
+/// perf's recording, with 16 KiB of stack in each sample. It is kept beside this program, until
+/// that or `program` is rebuilt.
+fn record(
+    name: &str,
+    program: Option<&Path>,
+    add_workload: impl FnOnce(&mut Command, &Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let path = env::current_exe()?.with_extension(name);
     let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
-    if modified(&path) < modified(&env::current_exe()?) {
+    if modified(&path) < modified(&env::current_exe()?).max(program.and_then(modified)) {
         let (partial, dir) = (path.with_extension("partial"), tempfile::tempdir()?);
         let mut perf = inputs::perf_record(&partial);
         perf.args(["-m", "8M", "--call-graph", "dwarf,16384"]);
-        compile(&mut perf, dir.path(), scale)?;
+        add_workload(&mut perf, dir.path())?;
         ensure!(
             perf.status().context("cannot run perf")?.success(),
             "{perf:?} failed"
@@ -43,18 +48,43 @@ fn recording(scale: Scale) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// A flame graph, against samply's import, which unwinds but names nothing. Both must take in
-/// every sample. Without `samply` on the path, there is no peer.
+fn recording(scale: Scale) -> Result<PathBuf> {
+    let name = scale.pick("dwarf.data", "quick-dwarf.data");
+    record(name, None, |perf, dir| compile(perf, dir, scale))
+}
+
+/// A flame graph of g++, against samply's import, which unwinds but names nothing. Both must take
+/// in every sample. Without `samply` on the path, there is no peer.
 ///
 /// # Errors
 ///
 /// If perf or g++ is missing.
 pub fn flame_graph(scale: Scale) -> Result<Row> {
-    let (perfev, recording, dir) = (
-        inputs::perfev(scale)?,
-        recording(scale)?,
-        tempfile::tempdir()?,
-    );
+    let goals = [Goal::TimesPeer(2.0), Goal::MemoryOfPeer(1.0)];
+    draw(&recording(scale)?, &goals, scale)
+}
+
+/// The same for a Rust program with debug info: perfev itself, as it draws g++'s flame graph
+/// again and again. Only perfev reads the debug info, for the inlined functions.
+///
+/// # Errors
+///
+/// If perf or g++ is missing.
+pub fn flame_graph_of_rust(scale: Scale) -> Result<Row> {
+    const REPEAT: &str = r#"for _ in $(seq "$1"); do "$2" report -i "$3" -o g.svg || exit; done"#;
+    let (program, input) = (inputs::perfev_with_debug_info(scale)?, recording(scale)?);
+    let name = scale.pick("rust.data", "quick-rust.data");
+    let recording = record(name, Some(&program), |perf, dir| {
+        perf.args(SAMPLING).args(["--", "sh", "-c", REPEAT, "sh"]);
+        perf.arg(scale.pick("12", "1")).args([&program, &input]);
+        perf.current_dir(dir).stderr(Stdio::null());
+        Ok(())
+    })?;
+    draw(&recording, &[Goal::TimesPeer(1.0)], scale)
+}
+
+fn draw(recording: &Path, goals: &[Goal], scale: Scale) -> Result<Row> {
+    let (perfev, dir) = (inputs::perfev(scale)?, tempfile::tempdir()?);
     let (picture, profile) = (
         dir.path().join("flame.svg"),
         dir.path().join("profile.json"),
@@ -63,15 +93,15 @@ pub fn flame_graph(scale: Scale) -> Result<Row> {
         items: 1,
         checksum: samples,
     };
-    let mut contest = Contest::new("run", scale.pick(7, 1))
-        .clock(Clock::Wall)
-        .goal(Goal::TimesPeer(2.0))
-        .goal(Goal::MemoryOfPeer(1.0))
-        .enter(Role::Ours, "perfev report -o flame.svg", |watch| {
+    let contest = Contest::new("run", scale.pick(7, 1)).clock(Clock::Wall);
+    let mut contest = (goals.iter().copied().fold(contest, Contest::goal)).enter(
+        Role::Ours,
+        "perfev report -o flame.svg",
+        |watch| {
             let mut report = Command::new(&perfev);
             report
                 .args(["report", "-i"])
-                .arg(&recording)
+                .arg(recording)
                 .arg("-o")
                 .arg(&picture);
             watch.run(report.stderr(Stdio::null()))?;
@@ -79,14 +109,15 @@ pub fn flame_graph(scale: Scale) -> Result<Row> {
             let before = picture.split(" samples, ").next().context("no summary")?;
             let digits = before.rsplit(|c: char| !c.is_ascii_digit()).next();
             Ok(work(digits.unwrap_or_default().parse()?))
-        });
+        },
+    );
     if Command::new("samply").arg("--version").output().is_ok() {
         contest = contest.enter(Role::Peer, "samply import", |watch| {
             let mut import = Command::new("samply");
             import
                 .args(["import", "--save-only", "-o"])
                 .arg(&profile)
-                .arg(&recording);
+                .arg(recording);
             watch.run(import.stdout(Stdio::null()).stderr(Stdio::null()))?;
             let profile: serde_json::Value = serde_json::from_slice(&fs::read(&profile)?)?;
             let threads = profile["threads"].as_array().context("no threads")?.iter();
@@ -173,6 +204,7 @@ pub fn while_recording(scale: Scale) -> Result<Row> {
         });
     }
     let mut row = contest.run()?;
+    let mut sizes = Vec::new();
     for (figure, (_, method)) in row.figures.iter_mut().zip(methods) {
         let path = dir.path().join(method);
         let (mut reader, mut samples, mut lost) =
@@ -185,10 +217,13 @@ pub fn while_recording(scale: Scale) -> Result<Row> {
             }
         }
         ensure!(samples > 0, "nothing was sampled");
-        figure.name += &format!(
-            ", {} B/sample, {lost} lost",
-            path.metadata()?.len() / samples
-        );
+        let size = path.metadata()?.len() / samples;
+        figure.name += &format!(", {size} B/sample, {lost} lost");
+        sizes.push(size);
     }
+    ensure!(
+        scale == Scale::Quick || sizes[0] * 20 <= sizes[1],
+        "an unwound sample should take a twentieth of the bytes, but they are {sizes:?}"
+    );
     Ok(row)
 }

@@ -63,6 +63,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let options = args.symbols.options(input).callers(needs_callers);
         let mut profiler = Profiler::new(options.debug_info(args.symbols.shows_inlined(!is_text)));
         profiler.select(args.filter.selection(input)?);
+        if !needs_callers {
+            input.skip_stacks();
+        }
         let profile = input.profile(profiler);
         args.symbols.print_warnings(profile.warnings());
         Ok(profile)

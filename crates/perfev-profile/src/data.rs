@@ -65,7 +65,8 @@ impl Options {
 }
 
 impl Profile {
-    /// Reads a perf.data file (feature `data`). Its events keep their indices.
+    /// Reads a perf.data file (feature `data`). Its events keep their indices. A large file is
+    /// [read ahead](Reader::read_ahead) on a second thread.
     ///
     /// ```no_run
     /// let profile = perfev_profile::Profile::open("perf.data")?;
@@ -82,6 +83,7 @@ impl Profile {
             cause,
             partial: None,
         })?;
+        reader.read_ahead();
         let written = path.as_ref().metadata().and_then(|file| file.modified());
         let mut profiler = Profiler::new(Options {
             recorded_before: written.as_ref().ok().copied(),

@@ -53,6 +53,7 @@ impl<T: Hash + Eq> Interner<T> {
 pub(crate) struct Slices<T> {
     items: Vec<T>,
     bounds: Vec<usize>,
+    longest: usize,
 }
 
 impl<T> Default for Slices<T> {
@@ -60,6 +61,7 @@ impl<T> Default for Slices<T> {
         Self {
             items: Vec::new(),
             bounds: vec![0],
+            longest: 0,
         }
     }
 }
@@ -68,7 +70,17 @@ impl<T> Slices<T> {
     pub fn push(&mut self, slice: impl IntoIterator<Item = T>) -> u32 {
         self.items.extend(slice);
         self.bounds.push(self.items.len());
-        (self.len() - 1) as u32
+        let id = (self.len() - 1) as u32;
+        self.longest = self.longest.max(self.range(id).len());
+        id
+    }
+
+    pub fn push_slice(&mut self, slice: &[T]) -> u32
+    where
+        T: Copy,
+    {
+        self.items.extend_from_slice(slice);
+        self.push([])
     }
 
     #[inline]
@@ -90,6 +102,11 @@ impl<T> Slices<T> {
         &mut self.items
     }
 
+    /// The length of the longest slice.
+    pub fn longest(&self) -> usize {
+        self.longest
+    }
+
     pub fn len(&self) -> usize {
         self.bounds.len() - 1
     }
@@ -99,7 +116,8 @@ impl<T> Slices<T> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SliceInterner<T> {
     slices: Slices<T>,
-    table: HashTable<u32>,
+    /// Numbers, and half of each hash, so that growing need not read the slices again.
+    table: HashTable<(u32, u32)>,
     hasher: DefaultHashBuilder,
 }
 
@@ -111,12 +129,14 @@ impl<T: Hash + Eq + Copy> SliceInterner<T> {
             table,
             hasher,
         } = self;
-        let hash = hasher.hash_one(slice);
-        if let Some(&id) = table.find(hash, |&id| slices.get(id) == slice) {
+        let half = hasher.hash_one(slice) as u32;
+        let whole = |half: u32| u64::from(half) << 32 | u64::from(half);
+        let is_it = |&(id, known): &(u32, u32)| known == half && slices.get(id) == slice;
+        if let Some(&(id, _)) = table.find(whole(half), is_it) {
             return id;
         }
-        let id = slices.push(slice.iter().copied());
-        table.insert_unique(hash, id, |&id| hasher.hash_one(slices.get(id)));
+        let id = slices.push_slice(slice);
+        table.insert_unique(whole(half), (id, half), |&(_, half)| whole(half));
         id
     }
 
@@ -131,6 +151,7 @@ impl<T: Hash + Eq + Copy> SliceInterner<T> {
     pub fn clear(&mut self) {
         self.slices.items.clear();
         self.slices.bounds.truncate(1);
+        self.slices.longest = 0;
         self.table.clear();
     }
 }

@@ -41,6 +41,13 @@ impl Limit {
 
 impl View<'_> {
     pub(crate) fn check_frames(&self) -> io::Result<()> {
+        let (stacks, inlined) = (&self.profile.stacks, self.profile.frames.longest());
+        let locations = self
+            .cells()
+            .map(|cell| stacks.get(cell.key.stack.0).len() as u64);
+        if locations.sum::<u64>().saturating_mul(inlined as u64) <= MAX_FRAMES {
+            return Ok(());
+        }
         let mut frames = Limit::new(MAX_FRAMES, "frames in all distinct stacks");
         self.cells()
             .try_for_each(|cell| frames.spend(self.profile.frame_indices(cell.key.stack).count()))

@@ -139,7 +139,7 @@ impl Profiler {
                 if self.tracker.events[event].fires_at_switch() {
                     self.recorder.leaving(tracked, &self.tracker);
                 }
-                if sample.stack_user().is_some() {
+                if self.tracker.options.callers && sample.stack_user().is_some() {
                     let outermost = self.tracker.stack(tracked.stack).next_back();
                     let is_cut = outermost.is_some_and(|at| at.place().module == ModuleId::CUT);
                     self.depths.note(sample, self.tracker.options.arch, is_cut);

@@ -131,6 +131,17 @@ pub(crate) struct Node {
     pub own: u64,
 }
 
+/// Going back to a path for each key would miss the CPU's cache each time.
+const KEYS_AT_ONCE: usize = 10;
+/// Follows a path's last key.
+const END: u32 = u32::MAX;
+
+/// A path's index, and its next keys.
+struct Head {
+    keys: [u32; KEYS_AT_ONCE],
+    path: usize,
+}
+
 /// Merges paths into a tree, parents first. It follows only nodes that weigh at least `least`, so
 /// that it never holds the whole tree.
 pub(crate) fn grow<I: Iterator<Item = u32>>(
@@ -139,21 +150,39 @@ pub(crate) fn grow<I: Iterator<Item = u32>>(
     order: impl Fn(&Node, &Node) -> Ordering,
 ) -> io::Result<Vec<Node>> {
     let mut limit = Limit::new(MAX_NODES, "nodes of a call tree");
-    // Each path's next key and its index. The paths through a node are a range of these.
-    let mut heads: Vec<(Option<u32>, usize)> = (0..paths.len()).map(|at| (None, at)).collect();
+    // The paths through a node are a range of these.
+    let head = |path| Head {
+        keys: [END; KEYS_AT_ONCE],
+        path,
+    };
+    let mut heads: Vec<_> = (0..paths.len()).map(head).collect();
+    let amounts: Vec<_> = paths.iter().map(|path| path.amounts).collect();
     let (mut nodes, mut pending) = (Vec::new(), vec![(None, 0..heads.len())]);
     while let Some((mut parent, range)) = pending.pop() {
         let through = &mut heads[range.clone()];
-        for (key, path) in through.iter_mut() {
-            *key = paths[*path].keys.next();
-        }
-        through.sort_unstable_by_key(|&(key, _)| key);
         let depth = parent.map_or(0, |parent: Node| parent.depth + 1);
+        let level = depth % KEYS_AT_ONCE;
+        if level == 0 {
+            for Head { keys, path } in through.iter_mut() {
+                let rest = &mut paths[*path].keys;
+                keys.fill(END);
+                keys.iter_mut()
+                    .zip(rest)
+                    .for_each(|(slot, key)| *slot = key);
+            }
+        }
+        through.sort_unstable_by_key(|head| head.keys[level]);
         let (mut start, siblings) = (range.start, pending.len());
-        for run in through.chunk_by(|a, b| a.0 == b.0) {
-            let total = [0, 1].map(|side| run.iter().map(|&(_, at)| paths[at].amounts[side]).sum());
+        for run in through.chunk_by(|a, b| a.keys[level] == b.keys[level]) {
+            let total = match parent {
+                Some(parent) if run.len() == range.len() => parent.total,
+                _ => [0, 1].map(|side| run.iter().map(|head| amounts[head.path][side]).sum()),
+            };
             let [Amount { weight, .. }, _] = total;
-            match (run[0].0, &mut parent) {
+            match (
+                Some(run[0].keys[level]).filter(|&key| key != END),
+                &mut parent,
+            ) {
                 (None, Some(parent)) => parent.own = weight,
                 (Some(key), _) if weight >= least.max(1) => {
                     limit.spend(1)?;

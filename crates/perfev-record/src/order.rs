@@ -42,6 +42,58 @@ struct Head {
     node: usize,
 }
 
+/// Indices of nodes, given out again in ascending groups. A run then lies together in memory,
+/// which it would not if they came back in the order in which the runs were merged.
+#[derive(Clone, Debug)]
+struct Vacancies {
+    /// A bit for each node.
+    groups: Vec<u64>,
+    /// The groups that have a bit set.
+    open: Vec<usize>,
+    len: usize,
+}
+
+impl Vacancies {
+    const fn new() -> Self {
+        Self {
+            groups: Vec::new(),
+            open: Vec::new(),
+            len: 0,
+        }
+    }
+
+    #[inline]
+    fn make_room(&mut self, new_node: usize) {
+        if new_node / 64 == self.groups.len() {
+            self.groups.push(0);
+            self.open.reserve(self.groups.len());
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, node: usize) {
+        let group = &mut self.groups[node / 64];
+        if *group == 0 {
+            self.open.push(node / 64);
+        }
+        *group |= 1 << (node % 64);
+        self.len += 1;
+    }
+
+    #[inline]
+    fn pop(&mut self) -> Option<usize> {
+        let index = *self.open.last()?;
+        let group = &mut self.groups[index];
+        let node = index * 64 + group.trailing_zeros() as usize;
+        *group &= *group - 1;
+        if *group == 0 {
+            self.open.pop();
+        }
+        self.len -= 1;
+        Some(node)
+    }
+}
+
 /// A stable priority queue by time, fast when its input is a few sorted runs.
 ///
 /// Taking an item costs the logarithm of the number of runs held. Storage is reused, so nothing
@@ -51,7 +103,7 @@ struct Head {
 #[derive(Clone, Debug)]
 pub struct Sorter<T> {
     nodes: Vec<Node<T>>,
-    vacant: Vec<usize>,
+    vacant: Vacancies,
     heads: BinaryHeap<Reverse<Head>>,
     /// The node pushed last, while it is held.
     tail: usize,
@@ -64,7 +116,7 @@ impl<T: Copy> Sorter<T> {
     pub const fn new() -> Self {
         Self {
             nodes: Vec::new(),
-            vacant: Vec::new(),
+            vacant: Vacancies::new(),
             heads: BinaryHeap::new(),
             tail: END,
             runs_begun: 0,
@@ -83,6 +135,7 @@ impl<T: Copy> Sorter<T> {
             self.nodes[node] = new;
             node
         } else {
+            self.vacant.make_room(self.nodes.len());
             self.nodes.push(new);
             self.nodes.len() - 1
         };
@@ -135,7 +188,7 @@ impl<T: Copy> Sorter<T> {
     #[must_use]
     #[inline]
     pub fn len(&self) -> usize {
-        self.nodes.len() - self.vacant.len()
+        self.nodes.len() - self.vacant.len
     }
 
     /// Whether no item is held.

@@ -1,5 +1,6 @@
 //! Aligned columns of text, and the figures in them.
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -75,9 +76,14 @@ pub fn write(
 ) -> io::Result<()> {
     let hidden = rows.len().saturating_sub(limit);
     let heading = columns.iter().map(|&(title, _)| title.to_owned()).collect();
-    let rows = rows
-        .take(limit)
-        .map(|row| row.iter().map(|cell| escape(cell).to_string()).collect());
+    let rows = rows.take(limit).map(|mut row| {
+        for cell in &mut row {
+            if let Cow::Owned(escaped) = escape(cell) {
+                *cell = escaped;
+            }
+        }
+        row
+    });
     let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).collect();
     let widest = |column: usize| {
         rows.iter()
@@ -93,17 +99,21 @@ pub fn write(
         .filter(|((_, align), _)| *align != Align::Name);
     let taken: usize = others.map(|(_, width)| width + 2).sum();
     let name_room = width.saturating_sub(taken).max(LEAST_NAME);
+    let (blanks, mut line) = (" ".repeat(MAX_PADDED_WIDTH), String::new());
     for row in &rows {
-        let cells = row
-            .iter()
-            .zip(columns)
-            .zip(&widths)
-            .map(|((cell, (_, align)), &width)| match align {
-                Align::Left => format!("{cell:<width$}"),
-                Align::Name => format!("{:<1$}", shorten(cell, name_room), width.min(name_room)),
-                Align::Right => format!("{cell:>width$}"),
+        line.clear();
+        for ((cell, &(_, align)), &width) in row.iter().zip(columns).zip(&widths) {
+            let (cell, width) = match align {
+                Align::Name => (shorten(cell, name_room), width.min(name_room)),
+                _ => (cell.into(), width),
+            };
+            let padding = &blanks[..width.saturating_sub(cell.chars().count())];
+            line.extend(match align {
+                Align::Right => [padding, &cell, "  "],
+                _ => [&cell, padding, "  "],
             });
-        writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        writeln!(out, "{}", line.trim_end())?;
     }
     if hidden > 0 {
         writeln!(out, "and {hidden} more; --limit 0 shows all")?;

@@ -112,6 +112,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     } else {
         report.write_stacks(&profile, &input)
     };
+    // Exiting frees it sooner.
+    std::mem::forget(profile);
     input.finish(outcome)
 }
 
@@ -185,6 +187,9 @@ impl<'a> Report<'a> {
         }
         if table.sort.is_about_data() {
             profiler.split_by(perfev_profile::Split::Latency);
+        }
+        if !self.needs_callers() {
+            input.skip_stacks();
         }
         Ok(input.profile(profiler))
     }

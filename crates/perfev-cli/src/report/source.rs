@@ -204,8 +204,23 @@ impl Input {
         writeln!(out, "#")
     }
 
+    /// For output that shows no callers.
+    pub fn skip_stacks(&mut self) {
+        let mut events = self.metadata().events().iter();
+        if events.all(|event| event.layout().sample_type().contains(SampleFlag::IP)) {
+            self.reader.skip_user_stacks();
+        }
+    }
+
+    fn read_ahead(&mut self) {
+        if thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1) {
+            self.reader.read_ahead();
+        }
+    }
+
     /// Adds up and names everything.
     pub fn profile(&mut self, mut profiler: Profiler) -> Profile {
+        self.read_ahead();
         if let Some(written) = self.written {
             profiler.set_end_time(written);
         }
@@ -234,6 +249,7 @@ impl Input {
         shows_progress: bool,
         mut take: impl FnMut(&Entry<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.read_ahead();
         let mut progress = shows_progress.then(Progress::start);
         loop {
             for _ in 0..PROGRESS_STRIDE {

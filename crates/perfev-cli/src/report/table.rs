@@ -94,9 +94,13 @@ impl Table {
         if rows.iter().any(|(who, ..)| who.is_still_waiting) {
             columns.push(("At the end", Align::Left));
         }
+        // Most rows of a long table have the figures of the one above.
+        let (mut above, mut texts) = (None, Vec::new());
         let rows = rows.iter().map(|(who, place, cost)| {
-            let figures = figures().map(|(_, _, figure)| figure(cost));
-            let mut row: Vec<_> = figures.chain(labels(who, place)).collect();
+            if above.replace(cost) != Some(cost) {
+                texts = figures().map(|(_, _, figure)| figure(cost)).collect();
+            }
+            let mut row: Vec<_> = texts.iter().cloned().chain(labels(who, place)).collect();
             row.resize(columns.len(), String::new());
             row
         });

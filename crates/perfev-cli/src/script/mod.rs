@@ -65,8 +65,11 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             input.require(flag, name)?;
         }
     }
-    let options =
-        (symbols.options(&input)).callers(!args.hide_call_graph || args.filter.narrows_callers());
+    let needs_callers = !args.hide_call_graph || args.filter.narrows_callers();
+    if !needs_callers {
+        input.skip_stacks();
+    }
+    let options = symbols.options(&input).callers(needs_callers);
     let has_stacks = input.metadata().events().iter().any(printer::has_stacks);
     let shows_inlined = has_stacks && symbols.shows_inlined(true);
     let mut printer = Printer::new(

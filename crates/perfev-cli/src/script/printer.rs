@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use perfev_data::record::{Record, Sample, SampleFlag};
 use perfev_data::{Entry, Event, Metadata};
 use perfev_profile::{
-    Frame, Location, ModuleKind, Symbolizer, Thread, TracepointPrinter, TrackedSample, Tracker,
-    Warning,
+    Frame, Location, ModuleKind, StackId, Symbolizer, Thread, TracepointPrinter, TrackedSample,
+    Tracker, Warning,
 };
 
 use super::Args;
@@ -16,6 +16,7 @@ use crate::terminal::escape;
 
 /// One very long name must not lengthen every other event's.
 const MAX_PADDED_WIDTH: usize = 256;
+const MAX_KEPT_BYTES: usize = 32 << 10;
 
 pub fn has_stacks(event: &Event) -> bool {
     event
@@ -42,6 +43,8 @@ struct Style {
     threads: Vec<Option<Option<String>>>,
     /// By location: its lines in a stack, or what follows the address of a sample without one.
     locations: Vec<Option<Box<str>>>,
+    /// By the low bits of its thread: the last stack, which often comes again, and its lines.
+    last_stacks: [(Option<StackId>, String); 32],
 }
 
 pub struct Printer<'a> {
@@ -219,13 +222,26 @@ impl<'a> Printer<'a> {
             return Ok(());
         }
         if style.has_stacks {
-            out.write_all(b"\n")?;
-            for location in tracker.stack(sample.stack) {
-                let text = cached(&mut style.locations, location.index(), || {
-                    stack_lines(&mut self.symbolizer, location, fields)
-                });
-                out.write_all(text.as_bytes())?;
+            let slot = sample.thread.index() % style.last_stacks.len();
+            let (last, lines) = &mut style.last_stacks[slot];
+            if last.replace(sample.stack) != Some(sample.stack) {
+                lines.clear();
+                lines.push('\n');
+                for location in tracker.stack(sample.stack) {
+                    lines.push_str(cached::<Box<str>>(
+                        &mut style.locations,
+                        location.index(),
+                        || stack_lines(&mut self.symbolizer, location, fields),
+                    ));
+                    // A stack of very long names is not kept whole.
+                    if lines.len() > MAX_KEPT_BYTES {
+                        out.write_all(lines.as_bytes())?;
+                        lines.clear();
+                        *last = None;
+                    }
+                }
             }
+            out.write_all(lines.as_bytes())?;
         } else if let Some(ip) = entry.and_then(sample_of).and_then(|sample| sample.ip())
             && let Some(location) = tracker.stack(sample.stack).next()
         {
@@ -251,12 +267,13 @@ impl<'a> Printer<'a> {
             let fields = Fields::of(event, has_stacks, &self.args.fields);
             let is_same = |style: &Style| (style.fields, style.has_stacks) == (fields, has_stacks);
             let style = self.styles.iter().position(is_same).unwrap_or_else(|| {
-                let (threads, locations) = Default::default();
+                let (threads, locations, last_stacks) = Default::default();
                 self.styles.push(Style {
                     fields,
                     has_stacks,
                     threads,
                     locations,
+                    last_stacks,
                 });
                 self.styles.len() - 1
             });
@@ -287,7 +304,7 @@ fn thread_text(thread: &Thread, fields: Fields, has_stacks: bool) -> String {
 }
 
 /// As `write!` with a width and a fill, but several times as fast.
-#[inline]
+#[inline(always)]
 fn write_number(
     out: &mut impl Write,
     mut number: u64,

@@ -6,7 +6,7 @@ use std::fmt;
 use perfev_record::{Endian, ParseError, RawRecord};
 
 /// Twice the largest record.
-const BLOCK_BYTES: usize = 128 << 10;
+pub(super) const BLOCK_BYTES: usize = 128 << 10;
 
 /// With less room than this at a block's end, a read is not worth making.
 const MIN_READ_BYTES: usize = 16 << 10;
@@ -47,6 +47,10 @@ impl Window {
     }
 }
 
+pub(super) fn new_block() -> Box<[u8]> {
+    vec![0; BLOCK_BYTES].into()
+}
+
 struct Block {
     bytes: Box<[u8]>,
     holders: usize,
@@ -63,7 +67,7 @@ impl Blocks {
     pub(super) fn window(&mut self) -> Window {
         let block = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(Block {
-                bytes: vec![0; BLOCK_BYTES].into(),
+                bytes: new_block(),
                 holders: 0,
             });
             self.blocks.len() - 1
@@ -112,34 +116,35 @@ impl Blocks {
         (self.blocks.len() - self.vacant.len()) * BLOCK_BYTES
     }
 
-    /// Extends `window`, which is no longer than a record, by the bytes that `produce` writes.
-    /// `produce` may look at other windows.
+    /// Extends `window`, which is no longer than a record, by the bytes that `produce` writes
+    /// to its block, from the given index on. `produce` may look at other windows. With
+    /// `is_repeated`, it also writes the window's bytes if they are to start the block.
     pub(super) fn fill<E>(
         &mut self,
         window: &mut Window,
-        produce: impl FnOnce(&Self, &mut [u8]) -> Result<usize, E>,
+        is_repeated: bool,
+        produce: impl FnOnce(&Self, &mut Box<[u8]>, usize) -> Result<usize, E>,
     ) -> Result<usize, E> {
-        self.make_room(window);
+        self.make_room(window, is_repeated);
         let mut bytes = std::mem::take(&mut self.blocks[window.block].bytes);
-        let produced = produce(self, &mut bytes[window.end..]);
+        let produced = produce(self, &mut bytes, window.end);
         self.blocks[window.block].bytes = bytes;
         produced.inspect(|count| window.end += count)
     }
 
-    fn make_room(&mut self, window: &mut Window) {
-        let unframed = window.start..window.end;
+    fn make_room(&mut self, window: &mut Window, is_repeated: bool) {
+        let (len, start) = (window.len(), window.start);
+        let to_copy = start..if is_repeated { start } else { window.end };
         if self.blocks[window.block].holders == 1 {
             if window.start > 0 {
-                self.blocks[window.block]
-                    .bytes
-                    .copy_within(unframed.clone(), 0);
-                (window.start, window.end) = (0, unframed.len());
+                self.blocks[window.block].bytes.copy_within(to_copy, 0);
+                (window.start, window.end) = (0, len);
             }
         } else if BLOCK_BYTES - window.end < MIN_READ_BYTES {
             let old = std::mem::replace(window, self.window()).block;
             let mut bytes = std::mem::take(&mut self.blocks[window.block].bytes);
-            window.end = unframed.len();
-            bytes[..window.end].copy_from_slice(&self.blocks[old].bytes[unframed]);
+            window.end = len;
+            bytes[..to_copy.len()].copy_from_slice(&self.blocks[old].bytes[to_copy]);
             self.blocks[window.block].bytes = bytes;
             self.blocks[old].holders -= 1;
         }

@@ -38,7 +38,7 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn decode(
         slot: Slot,
         blocks: &'a Blocks,

@@ -1,11 +1,13 @@
 //! Cuts the input into records, unpacking compressed ones on the way.
 
-use std::io::{self, Read};
+use std::io::Read;
 
-use perfev_record::{Endian, ParseErrorKind, RawRecord, RecordKind};
+use perfev_record::{Endian, Layouts, ParseErrorKind, RawRecord, RecordKind};
 
 use super::blocks::{Blocks, Slot, Window};
 use super::inflate::Inflater;
+use super::skip::{SeekBy, Skipper};
+use super::source::Source;
 use crate::wire::{self, Input};
 use crate::{Error, ErrorKind, Result, Warning, kind};
 
@@ -45,7 +47,7 @@ struct Compressed {
 
 #[derive(Debug)]
 pub(super) struct Framer<R> {
-    source: R,
+    source: Source<R>,
     endian: Endian,
     extent: Extent,
     pub(super) blocks: Blocks,
@@ -71,7 +73,7 @@ impl<R: Read> Framer<R> {
     pub(super) fn new(source: R, endian: Endian, offset: u64, extent: Extent) -> Self {
         let mut blocks = Blocks::default();
         Self {
-            source,
+            source: Source::new(source),
             endian,
             extent,
             window: blocks.window(),
@@ -84,8 +86,41 @@ impl<R: Read> Framer<R> {
         }
     }
 
-    pub(super) fn source(&mut self) -> &mut R {
-        &mut self.source
+    /// `None` once a thread has it, which never happens to a stream.
+    pub(super) fn source(&mut self) -> Option<&mut impl Read> {
+        match &mut self.source {
+            Source::Here(source) => Some(source),
+            Source::Ahead(_) => None,
+        }
+    }
+
+    pub(super) fn read_ahead(&mut self)
+    where
+        R: Send + 'static,
+    {
+        if !self.is_unpacking {
+            let (unframed, left) = (self.blocks.bytes(&self.window), self.bytes_left());
+            self.source.read_ahead(unframed, left, self.endian);
+        }
+    }
+
+    pub(super) fn skip_stacks(&mut self, seek_by: SeekBy<R>, layouts: &Layouts) {
+        if !self.is_unpacking && !self.has_payload() {
+            let (format, unframed) = (
+                (layouts.clone(), self.endian),
+                self.blocks.bytes(&self.window),
+            );
+            self.source
+                .skip_stacks(Skipper::new(seek_by, format, unframed));
+        }
+    }
+
+    /// The most that the source may still give.
+    fn bytes_left(&self) -> u64 {
+        match self.extent {
+            Extent::Until(end) => end - self.source_offset,
+            Extent::Pipe | Extent::Unfinished => u64::MAX,
+        }
     }
 
     /// The common case of [`peek`](Self::peek): a kernel record that is in memory already.
@@ -160,25 +195,27 @@ impl<R: Read> Framer<R> {
 
     /// Extends the window. Returns whether there was more.
     fn fill(&mut self) -> Result<bool> {
+        let left = self.bytes_left();
         let filled = match &mut self.compressed {
             Some(compressed) if self.is_unpacking => {
-                self.blocks.fill(&mut self.window, |blocks, room| {
-                    let mut input = &blocks.bytes(&compressed.parked)[..compressed.payload];
-                    let produced = compressed.inflater.inflate(&mut input, room);
-                    compressed.parked.consume(compressed.payload - input.len());
-                    compressed.payload = input.len();
-                    produced
-                })
+                self.blocks
+                    .fill(&mut self.window, false, |blocks, block, kept| {
+                        let mut input = &blocks.bytes(&compressed.parked)[..compressed.payload];
+                        let produced = compressed.inflater.inflate(&mut input, &mut block[kept..]);
+                        compressed.parked.consume(compressed.payload - input.len());
+                        compressed.payload = input.len();
+                        produced
+                    })
             }
-            _ => self.blocks.fill(&mut self.window, |_, room| {
-                let left = match self.extent {
-                    Extent::Until(end) => end - self.source_offset,
-                    Extent::Pipe | Extent::Unfinished => u64::MAX,
-                };
-                let count = read_some(&mut (&mut self.source).take(left), room)?;
-                self.source_offset += count as u64;
-                Ok(count)
-            }),
+            _ => {
+                let is_repeated = self.source.repeats(self.window.len());
+                self.blocks
+                    .fill(&mut self.window, is_repeated, |_, block, kept| {
+                        let count = self.source.fill(block, kept, left)?;
+                        self.source_offset += count as u64;
+                        Ok(count)
+                    })
+            }
         };
         filled
             .map(|count| count > 0)
@@ -294,13 +331,4 @@ pub(super) fn unfinished(offset: u64) -> Error {
     let message = "the recorder was killed, ran out of space or is still running, \
                    or its output was cut; the records up to here are whole";
     Error::new(ErrorKind::Unfinished, message).at(offset)
-}
-
-fn read_some(source: &mut impl Read, room: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match source.read(room) {
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
-    }
 }

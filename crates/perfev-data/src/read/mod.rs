@@ -1,3 +1,4 @@
+mod ahead;
 mod blocks;
 mod entry;
 mod framer;
@@ -6,14 +7,16 @@ mod inflate;
 mod open;
 mod schedule;
 mod sections;
+mod skip;
+mod source;
 
-use std::io::Read;
+use std::io::{Read, Seek};
 
 use blocks::{Blocks, Slot};
 pub use entry::{AuxData, AuxTrace, Entry};
 use framer::{Framed, Framer};
 use inband::{Inband, Taken};
-use perfev_record::ParseError;
+use perfev_record::{ParseError, SampleFlag};
 use schedule::Schedule;
 use sections::Streamed;
 
@@ -153,6 +156,41 @@ impl<R> Reader<R> {
         let count = self.schedule.late();
         let late = (count > 0).then_some(Warning::LateRecords { count });
         self.warnings.iter().cloned().chain(late).collect()
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    /// Says that you will not look at samples' [stack memory](perfev_record::Sample::stack_user),
+    /// so that most of a `--call-graph dwarf` file need not be read. A stack may then come empty,
+    /// with filler in its place among the record's raw bytes. All else stays the same.
+    ///
+    /// It does nothing for a stream, or after [`read_ahead`](Self::read_ahead).
+    pub fn skip_user_stacks(&mut self) {
+        let mut fields = (self.metadata.events().iter()).map(|event| event.layout().sample_type());
+        if self.mode == Mode::File
+            && self.input_len.is_some()
+            && fields.any(|fields| fields.contains(SampleFlag::STACK_USER))
+        {
+            self.framer
+                .skip_stacks(R::seek_relative, self.metadata.layouts());
+        }
+    }
+}
+
+impl<R: Read + Send + 'static> Reader<R> {
+    /// Reads the rest of a large file on a second thread, up to 3 MiB ahead. The records, their
+    /// order and the errors stay the same. It does nothing for a stream.
+    ///
+    /// ```no_run
+    /// let mut reader = perfev_data::Reader::open("perf.data")?;
+    /// reader.read_ahead();
+    /// # Ok::<(), perfev_data::Error>(())
+    /// ```
+    pub fn read_ahead(&mut self) {
+        let left = self.input_len.unwrap_or(0).saturating_sub(self.position());
+        if left >= ahead::MIN_BYTES {
+            self.framer.read_ahead();
+        }
     }
 }
 
@@ -320,10 +358,11 @@ impl<R: Read> Reader<R> {
     }
 
     fn read_trailing_features(&mut self) -> Result<()> {
-        let Some(mut streamed) = self.streamed.take() else {
+        let (Some(mut streamed), Some(source)) = (self.streamed.take(), self.framer.source())
+        else {
             return Ok(());
         };
-        streamed.end(self.framer.source())?;
+        streamed.end(source)?;
         let header = streamed.header.clone();
         sections::read_features(
             &mut streamed,

@@ -28,7 +28,7 @@ impl Schedule {
         self.late
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, time: u64, slot: Slot, blocks: &mut Blocks) {
         blocks.hold(slot);
         self.newest = self.newest.max(time);
@@ -36,7 +36,7 @@ impl Schedule {
     }
 
     /// The oldest record, if nothing older can follow.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop_due(&mut self) -> Option<Slot> {
         self.pop(self.watermark)
     }
@@ -52,7 +52,7 @@ impl Schedule {
         (held > self.chosen_limit.unwrap_or(default)).then(|| self.pop(u64::MAX))?
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop(&mut self, watermark: u64) -> Option<Slot> {
         let (time, slot) = self.waiting.pop(watermark)?;
         self.late += u64::from(time < self.last_yielded);

@@ -6,6 +6,7 @@ mod corpus;
 mod damage;
 mod limits;
 mod order;
+mod shortcuts;
 mod sinks;
 mod stored;
 mod support;

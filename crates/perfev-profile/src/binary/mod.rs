@@ -17,7 +17,7 @@ use perfev_record::Arch;
 
 pub(crate) use self::bytes::Bytes;
 pub(crate) use self::elf::{Binary, FileId, Section, Segments, read_table};
-pub(crate) use self::frames::CallFrames;
+pub(crate) use self::frames::{CallFrames, Covered};
 use crate::module::{Module, ModuleKind};
 use crate::options::{Options, Origin};
 use crate::text::hex;

@@ -10,7 +10,7 @@ use super::dwarf::{Described, Dwarf};
 use super::plt::{self, Callee, Stubs};
 use super::table::SymbolTable;
 use super::{Found, Function, Name, Symbol};
-use crate::binary::{Binary, CallFrames, debug, read_table, store};
+use crate::binary::{Binary, CallFrames, Covered, debug, read_table, store};
 use crate::module::{Module, ModuleKind};
 use crate::options::Options;
 use crate::warning::{Problem, WarningKind};
@@ -29,6 +29,8 @@ pub(super) struct ElfSymbols {
     /// By the address of their section.
     stubs: HashMap<u64, Option<Stubs>>,
     frames: Option<CallFrames>,
+    /// What the unwind tables said last. Addresses often come in order.
+    last_covered: Option<Covered>,
     dwarf: Option<Dwarf>,
     is_stripped: bool,
     /// Every file that has been read, under its name in an archive.
@@ -95,6 +97,7 @@ impl ElfSymbols {
             functions: HashMap::new(),
             stubs: HashMap::new(),
             frames: None,
+            last_covered: None,
             dwarf,
             used,
             problem,
@@ -183,7 +186,7 @@ impl ElfSymbols {
         }
         // In the system call, the instruction pointer is just past its end.
         let mut near = [address, address.wrapping_sub(1)].into_iter();
-        let covered = near.find_map(|address| self.frames().find(address))?;
+        let covered = near.find_map(|address| self.covered(address))?;
         (covered.is_trampoline && self.binary.machine == object::elf::EM_X86_64).then(|| {
             (
                 Function::plain(TRAMPOLINE, None),
@@ -219,13 +222,18 @@ impl ElfSymbols {
 
     /// Where the unwind tables say that the function at an address starts.
     fn start_of(&mut self, address: u64) -> Option<u64> {
-        let start = self.frames().find(address)?.addresses.start;
+        let start = self.covered(address)?.addresses.start;
         Some(start).filter(|&start| start <= address)
     }
 
-    fn frames(&mut self) -> &CallFrames {
-        self.frames
-            .get_or_insert_with(|| CallFrames::read(&self.binary, self.debug_file.as_deref()))
+    fn covered(&mut self, address: u64) -> Option<Covered> {
+        self.last_covered
+            .take_if(|last| !last.addresses.contains(&address));
+        if self.last_covered.is_none() {
+            let read = || CallFrames::read(&self.binary, self.debug_file.as_deref());
+            self.last_covered = self.frames.get_or_insert_with(read).find(address);
+        }
+        self.last_covered.clone()
     }
 }
 

@@ -66,8 +66,13 @@ impl Kallsyms {
         };
         // On arm64 `_text`, which anchors recordings, is no function. `$x` is only a mark.
         let is_code = matches!(kind, b't' | b'T' | b'w' | b'W') || name == b"_text";
-        let address = u64::from_str_radix(str::from_utf8(address).ok()?, 16).ok()?;
-        if is_code && address != 0 && !name.starts_with(b"$") {
+        if !is_code || address.len() > 16 {
+            return None;
+        }
+        let address = address.iter().try_fold(0, |number, &digit| {
+            Some(number << 4 | u64::from(char::from(digit).to_digit(16)?))
+        })?;
+        if address != 0 && !name.starts_with(b"$") {
             let (list, name) = match name.ends_with(b"]") {
                 true => (
                     &mut self.of_modules,
@@ -75,7 +80,7 @@ impl Kallsyms {
                 ),
                 false => (&mut self.of_kernel, name),
             };
-            list.push((address, self.names.push(name.iter().copied())));
+            list.push((address, self.names.push_slice(name)));
         }
         Some(())
     }

@@ -84,6 +84,8 @@ pub struct Symbolizer {
     kernel: Option<(Arc<KernelImage>, Result<KernelSymbols, Problem>)>,
     preload: Option<Preload>,
     warnings: Warnings,
+    /// The start of the last function without a name, and a frame in it.
+    last_unnamed: Option<(u64, Frame)>,
 }
 
 impl std::fmt::Debug for Symbolizer {
@@ -111,13 +113,16 @@ impl Symbolizer {
             kernel: None,
             preload: None,
             warnings: Warnings::default(),
+            last_unnamed: None,
         }
     }
 
     /// The frames at a location: any inlined functions, innermost first, then the function that
     /// holds them. There is always one; [`Self::warnings`] says why it may have no name.
     pub fn frames(&mut self, location: Location<'_>) -> Vec<Frame> {
-        self.frames_at(location.shared_module(), location.place())
+        let mut frames = Vec::new();
+        self.add_frames(location.shared_module(), location.place(), &mut frames);
+        frames
     }
 
     /// The problems met so far, at most one for each path.
@@ -132,7 +137,7 @@ impl Symbolizer {
         self.tables.used_files()
     }
 
-    fn frames_at(&mut self, module: &Arc<Module>, place: Place) -> Vec<Frame> {
+    fn add_frames(&mut self, module: &Arc<Module>, place: Place, out: &mut Vec<Frame>) {
         // A return address may be in the next line or function; the call is just before it.
         let back = u64::from(place.is_return);
         let inside = Place {
@@ -147,11 +152,16 @@ impl Symbolizer {
             let start = found
                 .function_offset
                 .map(|offset| inside.offset.wrapping_sub(offset));
-            return vec![Frame {
+            let start = start.unwrap_or(place.offset);
+            self.last_unnamed
+                .take_if(|(last, frame)| *last != start || !Arc::ptr_eq(&frame.module, module));
+            let unnamed = || (start, Frame::unnamed(module, place.offset, start));
+            return out.push(Frame {
+                offset: place.offset,
                 relative_address,
                 is_return: place.is_return,
-                ..Frame::unnamed(module, place.offset, start.unwrap_or(place.offset))
-            }];
+                ..self.last_unnamed.get_or_insert_with(unnamed).1.clone()
+            });
         };
         let inlined = symbol.inlined.into_iter().map(|name| (name, true));
         let frames = inlined
@@ -167,7 +177,7 @@ impl Symbolizer {
                 is_inlined,
                 is_return: place.is_return,
             });
-        frames.collect()
+        out.extend(frames);
     }
 
     fn find(&mut self, module: &Arc<Module>, place: Place) -> Option<Found> {

@@ -16,6 +16,15 @@ use crate::warning::Warning;
 /// Each holds one module's tables in memory.
 const MAX_THREADS: usize = 4;
 
+/// What one thread has named.
+#[derive(Default)]
+struct Done {
+    frames: Vec<Frame>,
+    /// Each location's index, and how many of the frames are its own.
+    locations: Vec<(u32, usize)>,
+    warnings: Vec<Warning>,
+}
+
 /// The frames of each location, by index, and the warnings sorted by path.
 pub(crate) fn name_all(
     tracker: &Tracker,
@@ -43,9 +52,10 @@ pub(crate) fn name_all(
         .map(ModuleId)
         .zip(jobs)
         .filter(|(_, job)| !job.is_empty());
-    let jobs: Vec<_> = jobs
+    let mut jobs: Vec<_> = jobs
         .map(|(owner, job)| (job, preload.take_if(|_| owner == ModuleId::KERNEL)))
         .collect();
+    jobs.sort_by_key(|(job, _)| std::cmp::Reverse(job.len()));
     let threads = thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MAX_THREADS)
@@ -55,43 +65,52 @@ pub(crate) fn name_all(
     let next_job = || jobs.lock().ok()?.next();
     let options = &tracker.options;
     let work = || {
-        let (mut named, mut warnings) = (Vec::new(), Vec::new());
-        while let Some((job, preload)) = next_job() {
+        let mut done = Done::default();
+        while let Some((mut job, preload)) = next_job() {
             let mut symbolizer = Symbolizer {
                 preload,
                 ..Symbolizer::new(options.clone())
             };
-            for index in job {
+            // Neighbours share a function, and the pages that describe it.
+            job.sort_by_cached_key(|&index| {
                 let place = places[index as usize];
-                named.push((
-                    index,
-                    symbolizer.frames_at(modules.get(place.module), place),
-                ));
+                (place.module.0, place.offset)
+            });
+            for index in job {
+                let (place, start) = (places[index as usize], done.frames.len());
+                symbolizer.add_frames(modules.get(place.module), place, &mut done.frames);
+                done.locations.push((index, done.frames.len() - start));
             }
-            warnings.append(&mut symbolizer.warnings.list);
+            done.warnings.append(&mut symbolizer.warnings.list);
         }
-        (named, warnings)
+        done
     };
-    let (mut named, mut warnings) = thread::scope(|scope| {
+    let all = thread::scope(|scope| {
         // If no thread can be started, this one does it all.
         let helpers: Vec<_> = (1..threads)
             .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
             .collect();
-        let (mut named, mut warnings) = work();
+        let mut all = vec![work()];
         for helper in helpers {
-            let (more_named, more_warnings) = helper
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            named.extend(more_named);
-            warnings.extend(more_warnings);
+            all.push((helper.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
-        (named, warnings)
+        all
     });
 
-    named.sort_unstable_by_key(|&(index, _)| index);
+    let (mut named, mut warnings) = (Vec::new(), Vec::new());
+    let mut sources = vec![(0, 0..0); places.len()];
+    for (thread, mut done) in all.into_iter().enumerate() {
+        let mut start = 0;
+        for (index, len) in done.locations {
+            sources[index as usize] = (thread, start..start + len);
+            start += len;
+        }
+        named.push(Vec::from_iter(done.frames.into_iter().map(Some)));
+        warnings.append(&mut done.warnings);
+    }
     let mut frames = Slices::default();
-    for (_, at_location) in named {
-        frames.push(at_location);
+    for (thread, range) in sources {
+        frames.push(named[thread][range].iter_mut().filter_map(Option::take));
     }
     super::tell_apart(frames.items_mut());
     warnings.sort_by_cached_key(Warning::to_string);

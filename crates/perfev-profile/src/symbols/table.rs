@@ -29,6 +29,8 @@ struct Entry {
 pub(super) struct SymbolTable {
     /// By address.
     entries: Vec<Entry>,
+    /// For each entry, the highest end up to it.
+    reach: Vec<u64>,
     strings: Bytes,
 }
 
@@ -52,7 +54,12 @@ impl SymbolTable {
             entries::<Sym32<Endianness>>(binary, &symbols)?
         };
         entries.sort_unstable_by_key(|entry| (entry.start, entry.name));
+        let reach = entries.iter().scan(0, |reach, entry| {
+            *reach = entry.end.max(*reach);
+            Some(*reach)
+        });
         Ok(Self {
+            reach: reach.collect(),
             entries,
             strings: strings(binary, section)?,
         })
@@ -63,12 +70,22 @@ impl SymbolTable {
         let near = &self.entries[end.saturating_sub(MAX_NEIGHBOURS)..end];
         let holds = |entry: &&Entry| address < entry.end;
         let last = near.last()?;
+        // Most addresses of a stripped program lie between its symbols.
+        if address >= self.reach[end - 1] {
+            return None;
+        }
         let is_last = |entry: &&Entry| entry.start == last.start;
         let mut backwards = near.iter().rev();
         let found = match backwards.clone().filter(holds).find(|entry| entry.is_sized) {
             Some(sized) => sized,
             // A label at the start of a function that has ended does not go on.
-            None if near.iter().filter(is_last).any(|entry| entry.is_sized) => return None,
+            None if backwards
+                .clone()
+                .take_while(is_last)
+                .any(|entry| entry.is_sized) =>
+            {
+                return None;
+            }
             None => backwards.next().filter(holds)?,
         };
         let first = near.partition_point(|entry| entry.start < found.start);

@@ -34,6 +34,8 @@ pub(super) struct Tables {
     /// Each with the time of its last use.
     open: HashMap<Key, (Table, u64)>,
     clock: u64,
+    /// The module that was asked about last, whose table is open.
+    last: Option<(Arc<Module>, Key)>,
 }
 
 impl Tables {
@@ -43,18 +45,12 @@ impl Tables {
         options: &Options,
         warnings: &mut Warnings,
     ) -> Option<Found> {
-        let key = match self.keys.get(module) {
-            Some(None) => return None,
-            Some(Some(key)) if self.open.contains_key(key) => key.clone(),
-            _ => {
-                let loaded = self.load(module, options);
-                warnings.add(module.path(), loaded.as_ref().err());
-                self.keys.insert(Arc::clone(module), loaded.clone().ok());
-                loaded.ok()?
-            }
-        };
+        if !(self.last.as_ref()).is_some_and(|(last, _)| Arc::ptr_eq(last, module)) {
+            self.last =
+                (self.open_for(module, options, warnings)).map(|key| (Arc::clone(module), key));
+        }
         self.clock += 1;
-        let (table, last_use) = self.open.get_mut(&key)?;
+        let (table, last_use) = self.open.get_mut(&self.last.as_ref()?.1)?;
         *last_use = self.clock;
         match table {
             Table::Elf(table) => {
@@ -77,6 +73,24 @@ impl Tables {
             Table::Jit(_) => &[],
         });
         used.map(|(name, file)| (name.as_str(), &**file))
+    }
+
+    fn open_for(
+        &mut self,
+        module: &Arc<Module>,
+        options: &Options,
+        warnings: &mut Warnings,
+    ) -> Option<Key> {
+        match self.keys.get(module) {
+            Some(None) => None,
+            Some(Some(key)) if self.open.contains_key(key) => Some(key.clone()),
+            _ => {
+                let loaded = self.load(module, options);
+                warnings.add(module.path(), loaded.as_ref().err());
+                self.keys.insert(Arc::clone(module), loaded.clone().ok());
+                loaded.ok()
+            }
+        }
     }
 
     fn load(&mut self, module: &Arc<Module>, options: &Options) -> Result<Key, Problem> {

@@ -4,6 +4,7 @@ mod counters;
 mod deferred;
 pub(crate) mod places;
 pub(crate) mod procfs;
+mod recent;
 pub(crate) mod stacks;
 pub(crate) mod tasks;
 
@@ -11,11 +12,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use perfev_record::{CallchainDeferred, Context, Record, Sample};
+use perfev_record::{CallchainDeferred, Context, Record, Sample, SampleFlag};
 
 use self::counters::Counters;
 use self::deferred::{Deferred, Waiting};
 use self::places::Places;
+use self::recent::Chained;
 use self::stacks::{Chain, StackId, Stacks};
 use self::tasks::{Thread, ThreadId};
 use crate::detail::{DetailId, Details, Labels, Split};
@@ -392,16 +394,13 @@ impl Tracker {
             sample.tid().unwrap_or(u32::MAX),
         );
         let (thread, version) = self.places.tasks.sampled(pid, tid);
-        let sampled = (sample, &self.events[event]);
-        let cookie = self
-            .chain
-            .take(sampled, &mut self.unwinder, &mut self.places);
-        // A deferred sample gets its stack when it is released.
-        let stack = if cookie.is_none() {
-            self.stacks
-                .intern(&mut self.chain, (pid, version), &mut self.places)
-        } else {
-            StackId(0)
+        // Generated code changes with the sample's time.
+        let chained = Chained::of(sample, event, (version, self.places.version))
+            .filter(|_| self.options.callers && !self.places.has_jitdumps());
+        let repeated = (chained.as_ref()).and_then(|chained| self.stacks.last_chains.get(chained));
+        let (stack, cookie) = match repeated {
+            Some(stack) => (stack, None),
+            None => self.find_stack((sample, event), (pid, version), chained),
         };
         let tracked = TrackedSample {
             event,
@@ -425,6 +424,29 @@ impl Tracker {
         if let Some(cookie) = cookie {
             self.defer(tid, cookie);
         }
+    }
+
+    /// A deferred sample gets a cookie, and its stack only when it is released.
+    #[inline(never)]
+    fn find_stack(
+        &mut self,
+        (sample, event): (&Sample<'_>, usize),
+        process: (u32, u64),
+        chained: Option<Chained<'_>>,
+    ) -> (StackId, Option<u64>) {
+        let (chain, places) = (&mut self.chain, &mut self.places);
+        let cookie = chain.take((sample, &self.events[event]), &mut self.unwinder, places);
+        let stack = match cookie {
+            Some(_) => return (StackId(0), cookie),
+            None if sample.sample_type().contains(SampleFlag::STACK_USER) => {
+                self.stacks.intern_rare(chain, process, places)
+            }
+            None => self.stacks.intern(chain, process, places),
+        };
+        if let Some(chained) = chained {
+            self.stacks.last_chains.set(&chained, stack);
+        }
+        (stack, None)
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 use perfev_record::{Context, CpuMode, Sample, SampleBranchFlag};
 
 use super::places::{Place, Places};
+use super::recent::{self, Address, LastChains, Versions};
 use crate::event::Event;
 use crate::intern::{Interner, SliceInterner};
 use crate::module::ModuleId;
@@ -263,6 +264,8 @@ pub(crate) struct Stacks {
     pub stacks: SliceInterner<u32>,
     chains: SliceInterner<u64>,
     stack_of_chain: Vec<StackId>,
+    pub(super) last_chains: LastChains,
+    recent_locations: recent::Locations,
     scratch: Vec<u32>,
     room: Room,
     has_cut_for_room: bool,
@@ -281,19 +284,34 @@ impl Stacks {
         let known = self.chains.intern(&chain.0);
         match self.stack_of_chain.get(known as usize) {
             Some(&stack) => stack,
-            None => self.resolve(&chain.0[VERSION_WORDS..], pid, places),
+            None => {
+                let stack = self.intern_rare(chain, (pid, version), places);
+                self.stack_of_chain.push(stack);
+                if self.chains.slices().items().len() > CACHE_WORDS {
+                    self.chains.clear();
+                    self.stack_of_chain.clear();
+                }
+                stack
+            }
         }
     }
 
+    /// For a chain that is unlikely to come again.
     #[inline(never)]
-    fn resolve(&mut self, words: &[u64], pid: u32, places: &mut Places) -> StackId {
+    pub(super) fn intern_rare(
+        &mut self,
+        chain: &Chain,
+        (pid, version): (u32, u64),
+        places: &mut Places,
+    ) -> StackId {
+        let versions: Versions = (version, places.version);
         self.scratch.clear();
         let (mut context, mut is_return) = (Context::USER, false);
         let is_full = self.locations.values().len() >= self.room.locations
             || self.stacks.slices().items().len() >= self.room.frames;
-        for &word in words {
-            let place = match word {
-                CUT | STORED_CUT => Place::marker(ModuleId::CUT),
+        for &word in &chain.0[VERSION_WORDS..] {
+            let location = match word {
+                CUT | STORED_CUT => self.locations.intern(Place::marker(ModuleId::CUT)),
                 _ if word >= FIRST_MARKER => {
                     (context, is_return) = (Context(word), false);
                     continue;
@@ -306,22 +324,28 @@ impl Stacks {
                         .push(self.locations.intern(Place::marker(ModuleId::CUT)));
                     break;
                 }
-                _ => places.find(pid, context, word, is_return),
+                address => {
+                    let key = Address {
+                        address,
+                        versions,
+                        context,
+                        is_return,
+                    };
+                    let find = || {
+                        self.locations
+                            .intern(places.find(pid, context, address, is_return))
+                    };
+                    self.recent_locations.get(key, find)
+                }
             };
-            self.scratch.push(self.locations.intern(place));
+            self.scratch.push(location);
             is_return = true;
         }
-        let stack = if self.scratch.is_empty() {
+        if self.scratch.is_empty() {
             self.no_stack()
         } else {
             StackId(self.stacks.intern(&self.scratch))
-        };
-        self.stack_of_chain.push(stack);
-        if self.chains.slices().items().len() > CACHE_WORDS {
-            self.chains.clear();
-            self.stack_of_chain.clear();
         }
-        stack
     }
 
     pub fn problem(&self) -> Option<Problem> {

@@ -148,3 +148,24 @@ fn data_has_the_mapping_of_its_process_its_level_and_its_latency() {
         ]
     );
 }
+
+#[test]
+fn a_repeated_chain_is_looked_up_again_after_a_new_mapping() {
+    let mut recording = Recording::new(Options::new());
+    recording.name("app");
+    for (path, period) in [("/missing/a", 1), ("/missing/b", 10)] {
+        recording.map(0x1000, 0x1000, 0, path);
+        recording.sample(period, &[0x1010, 0x1020]);
+        recording.sample(period, &[0x1010, 0x1020]);
+        recording.sample(period, &[0x1010, 0x1030]);
+    }
+    assert_eq!(
+        crate::support::folded(&recording.finish().view(0)),
+        [
+            "app;a+0x20;a+0x10 2",
+            "app;a+0x30;a+0x10 1",
+            "app;b+0x20;b+0x10 20",
+            "app;b+0x30;b+0x10 10"
+        ]
+    );
+}

@@ -98,6 +98,13 @@ impl<'a> Callchain<'a> {
         self.entries.is_empty()
     }
 
+    /// The entries in the record's byte order, to compare or hash a chain without decoding it.
+    #[inline]
+    #[must_use]
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.entries.as_flattened()
+    }
+
     /// Every entry, markers included.
     #[inline(always)]
     pub fn iter(&self) -> Words<'a> {

@@ -9,5 +9,6 @@ mod limits;
 mod options;
 mod rust_program;
 mod shares;
+mod threads;
 mod waiting;
 mod written;

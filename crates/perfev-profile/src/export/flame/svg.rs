@@ -133,13 +133,14 @@ impl Graph<'_> {
             } else {
                 shorten(name, room)
             };
+            let x = format!("{x:.4}");
             write!(out, r#"<g data-depth="{}""#, node.depth)?;
             if brief != name {
                 write!(out, r#" data-brief="{}""#, Escaped(brief))?;
             }
             writeln!(
                 out,
-                r#"><title>{} ({figures})</title><rect x="{x:.4}%" y="{y}" width="{width:.4}%" height="{}" fill="{colour}"/><text x="{x:.4}%" dx="3" y="{}">{}</text></g>"#,
+                r#"><title>{} ({figures})</title><rect x="{x}%" y="{y}" width="{width:.4}%" height="{}" fill="{colour}"/><text x="{x}%" dx="3" y="{}">{}</text></g>"#,
                 Escaped(name),
                 ROW - 1,
                 y + ROW - 4,
