@@ -139,7 +139,7 @@ impl Thread<'_> {
 }
 
 /// One of framehop's caches holds 509 rules, and a compiler's stacks pass through many thousands.
-struct Caches<C>([Option<C>; 64]);
+struct Caches<C>(Box<[Option<C>; 64]>);
 
 impl<C: Default> Caches<C> {
     #[inline]
@@ -160,7 +160,7 @@ where
     fn new(unwinder: U) -> Self {
         Self {
             files: Files::new(unwinder),
-            caches: Caches(std::array::from_fn(|_| None)),
+            caches: Caches(Box::new(std::array::from_fn(|_| None))),
         }
     }
 
