@@ -180,7 +180,7 @@ fn zen_4_takes_several_runs_for_exact_shares() {
 #[test]
 fn unequal_runs_are_reported_and_what_joins_them_is_an_estimate() {
     require!(Need::Guest("zen4"));
-    let mut list: MetricList = "near=r101/r102,far=(r101+r102+r103)/r104".parse().unwrap();
+    let mut list: MetricList = "near=r101/r102,far=(r101+r102+r105)/r104".parse().unwrap();
     let mut set = MetricSet::open(list.counters(3), &Target::this_thread()).unwrap();
     let mut loops = 0;
     let growing = || {
@@ -189,13 +189,14 @@ fn unequal_runs_are_reported_and_what_joins_them_is_an_estimate() {
     };
     let (_, values) = set.measure_exactly(growing).unwrap();
     // Two runs, of one and two parts, are apart by two thirds of their mean.
-    assert!((values.disagreement().unwrap().instructions().unwrap() - 2.0 / 3.0).abs() < 0.01);
+    let apart = values.disagreement().unwrap().instructions().unwrap();
+    assert!((apart - 2.0 / 3.0).abs() < 0.01, "{values}");
     assert_eq!(
         (values["near"].trust(), values["far"].trust()),
         (Trust::Exact, Trust::Estimated)
     );
     assert!(
-        (values["far"].value().unwrap() - 774.0 / 260.0).abs() < 0.01,
+        (values["far"].value().unwrap() - 776.0 / 260.0).abs() < 0.01,
         "{values}"
     );
 }

@@ -199,10 +199,12 @@ fn damaged_tables_spare_the_generic_events() {
 }
 
 /// perf's values for a group of metrics, by name.
-fn perf_values(group: &str, command: &[&str]) -> Vec<(String, f64)> {
+fn perf_values(group: &str, flags: &[&str], command: &[&str]) -> Vec<(String, f64)> {
     let text = succeed(
         newer_perf()
-            .args(["stat", "-j", "-M", group, "--"])
+            .arg("stat")
+            .args(flags)
+            .args(["-j", "-M", group, "--"])
             .args(command),
     )
     .stderr;
@@ -242,7 +244,13 @@ fn top_down_is_within_half_a_point_of_perf_s() {
         // The command then never runs on the other kind of core.
         perfev_testkit::pin_to_cpu(cpu.parse().unwrap());
         let rows = User::new(None).stat("--topdown --exact", &BUSY);
-        let theirs = perf_values(group, &BUSY);
+        // For a kind of core that did not run, perf prints a bad speculation of 0.
+        let flags: &[&str] = match (&*guest, *cpu) {
+            ("alderlake", "0") => &["--cputype", "core"],
+            ("alderlake", _) => &["--cputype", "atom"],
+            _ => &[],
+        };
+        let theirs = perf_values(group, flags, &BUSY);
         assert!(theirs.len() >= 4, "{theirs:?}");
         for (name, share) in theirs {
             assert!(
