@@ -27,7 +27,7 @@ const BASE: &str = "check -p perfev-sys -p perfev-core -p perfev-record -p perfe
 /// Without default features, since zstd would need each platform's C compiler.
 const FILES: &str = "check -p perfev-data -p perfev-recorder --no-default-features";
 const DATA: &str = "check -p perfev-data --no-default-features";
-const ABOVE: &str = "check -p perfev-compare -p perfev-tracing";
+const ABOVE: &str = "check -p perfev-compare -p perfev-metrics -p perfev-tracing";
 const LINUX_ONLY: &str = "check -p perfev-pfm -p perfev-profile";
 const PROBE: &str = "check -p perfev-harness";
 const RECORD: &str = "check -p perfev-record --all-features";
