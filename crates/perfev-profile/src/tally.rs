@@ -63,34 +63,49 @@ impl std::iter::Sum for Amount {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Tally {
-    /// Sorted by key; filled by [`Self::finish`].
+    /// [`Self::finish`] sorts them by key.
     pub cells: Vec<Cell>,
     /// Empty unless they are kept.
     pub points: Vec<Point>,
-    /// Weight and samples.
-    sums: HashMap<Key, (u64, u64)>,
+    /// Indices of cells, until they are sorted.
+    indices: HashMap<Key, u32>,
+    /// By the low bits of a thread: its last cell, which is often its next.
+    last: [u32; 8],
 }
 
 impl Tally {
     #[inline]
     pub fn add(&mut self, point: Point, keep: bool) {
-        let (weight, samples) = self.sums.entry(point.key).or_default();
-        *weight = weight.saturating_add(point.weight);
-        *samples += 1;
+        let slot = point.key.thread.index() % self.last.len();
+        let cell = match self.cells.get_mut(self.last[slot] as usize) {
+            Some(cell) if cell.key == point.key => cell,
+            _ => {
+                self.last[slot] = self.index_of(point.key);
+                &mut self.cells[self.last[slot] as usize]
+            }
+        };
+        cell.weight = cell.weight.saturating_add(point.weight);
+        cell.samples += 1;
         if keep && self.points.len() <= MAX_POINTS {
             self.points.push(point);
         }
     }
 
+    fn index_of(&mut self, key: Key) -> u32 {
+        *self.indices.entry(key).or_insert_with(|| {
+            self.cells.push(Cell {
+                key,
+                event: None,
+                weight: 0,
+                samples: 0,
+            });
+            (self.cells.len() - 1) as u32
+        })
+    }
+
     pub fn finish(mut self, event: Option<u32>) -> Self {
-        let sums = std::mem::take(&mut self.sums).into_iter();
-        let cells = sums.map(|(key, (weight, samples))| Cell {
-            key,
-            event,
-            weight,
-            samples,
-        });
-        self.cells = cells.collect();
+        self.indices = HashMap::new();
+        self.cells.iter_mut().for_each(|cell| cell.event = event);
         self.cells.sort_unstable_by_key(|cell| cell.key);
         self
     }

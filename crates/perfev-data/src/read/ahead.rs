@@ -28,6 +28,17 @@ struct Piece {
     block: Box<[u8]>,
     /// What has not been handed over. The bytes before it are those before it in the input.
     new: Range<usize>,
+    /// Where its whole records start.
+    records: Vec<u32>,
+}
+
+impl Piece {
+    /// Brings the headers over from the other CPU's cache. Loaded together, they come several
+    /// times as fast as when each leads to the next.
+    fn load_headers(&self) {
+        let bytes = self.records.iter().map(|&at| self.block[at as usize]);
+        std::hint::black_box(bytes.fold(0, |all, byte| all ^ byte));
+    }
 }
 
 /// Its thread ends when it is dropped.
@@ -79,6 +90,7 @@ impl Ahead {
         {
             let len = piece.new.len().min(block.len() - end);
             if piece.new.start == end {
+                piece.load_headers();
                 std::mem::swap(block, &mut piece.block);
             } else {
                 // Data outside any record has misled the thread.
@@ -140,7 +152,7 @@ fn read_all<R: Read>(
     full: &Sender<io::Result<Vec<Piece>>>,
 ) {
     // The last block's cut record: the bytes that matter, and the filler that need not be copied.
-    let (mut cut, mut filler) = (cut_record(&unframed, endian).to_vec(), 0);
+    let (mut cut, mut filler) = (cut_record(&unframed, endian, drop).to_vec(), 0);
     let first = (0..BATCHES).map(|_| (0..BATCH_BLOCKS).map(|_| new_block()).collect());
     for blocks in first.chain(empty) {
         let (mut pieces, mut outcome) = (Vec::with_capacity(BATCH_BLOCKS), Ok(true));
@@ -148,11 +160,16 @@ fn read_all<R: Read>(
             block[..cut.len()].copy_from_slice(&cut);
             let mut new = cut.len() + filler..cut.len() + filler;
             outcome = read_to_brim(&mut source, &mut block, &mut new.end);
-            let rest = cut_record(&block[..new.end], endian);
+            let mut records = Vec::new();
+            let rest = cut_record(&block[..new.end], endian, |at| records.push(at as u32));
             filler = source.get_mut().filler_at_end().min(rest.len());
             cut.clear();
             cut.extend_from_slice(&rest[..rest.len() - filler]);
-            pieces.push(Piece { block, new });
+            pieces.push(Piece {
+                block,
+                new,
+                records,
+            });
             if !matches!(outcome, Ok(true)) {
                 break;
             }
@@ -177,9 +194,11 @@ fn read_to_brim(source: &mut impl Read, block: &mut [u8], end: &mut usize) -> io
     Ok(true)
 }
 
-/// What follows the whole records, if a record could start with it.
-fn cut_record(mut bytes: &[u8], endian: Endian) -> &[u8] {
+/// What follows the whole records, if a record could start with it. `note` gets their starts.
+fn cut_record(block: &[u8], endian: Endian, mut note: impl FnMut(usize)) -> &[u8] {
+    let mut bytes = block;
     while let Ok((_, rest)) = RawRecord::split_first(bytes, endian) {
+        note(block.len() - bytes.len());
         bytes = rest;
     }
     if bytes.len() > u16::MAX.into() {

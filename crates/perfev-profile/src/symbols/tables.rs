@@ -24,7 +24,7 @@ enum Key {
 
 enum Table {
     Elf(Box<ElfSymbols>),
-    Jit(JitSymbols),
+    Jit(Box<JitSymbols>),
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Tables {
     fn load(&mut self, module: &Arc<Module>, options: &Options) -> Result<Key, Problem> {
         let (key, table) = if module.kind == ModuleKind::Jit {
             let table = JitSymbols::load(module, options)?;
-            (Key::Jit(Arc::clone(module)), Table::Jit(table))
+            (Key::Jit(Arc::clone(module)), Table::Jit(Box::new(table)))
         } else {
             let binary = binary::find(module, options)?;
             let key = Key::Elf(binary.id.clone());
