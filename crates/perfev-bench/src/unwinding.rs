@@ -80,7 +80,7 @@ pub fn flame_graph_of_rust(scale: Scale) -> Result<Row> {
         perf.current_dir(dir).stderr(Stdio::null());
         Ok(())
     })?;
-    draw(&recording, &[Goal::TimesPeer(1.0)], scale)
+    draw(&recording, &[], scale)
 }
 
 fn draw(recording: &Path, goals: &[Goal], scale: Scale) -> Result<Row> {

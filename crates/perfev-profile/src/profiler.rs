@@ -156,6 +156,7 @@ impl Profiler {
     #[must_use]
     pub fn finish(mut self) -> Profile {
         let mut profile = self.add_up();
+        self.tracker.free_unwinder();
         let (frames, warnings) = parallel::name_all(&self.tracker, self.preload);
         profile.frames = frames;
         profile.warnings.extend(warnings);

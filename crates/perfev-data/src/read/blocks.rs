@@ -67,11 +67,14 @@ impl Blocks {
     pub(super) fn window(&mut self) -> Window {
         let block = self.vacant.pop().unwrap_or_else(|| {
             self.blocks.push(Block {
-                bytes: new_block(),
+                bytes: Box::default(),
                 holders: 0,
             });
             self.blocks.len() - 1
         });
+        if self.blocks[block].bytes.is_empty() {
+            self.blocks[block].bytes = new_block();
+        }
         self.blocks[block].holders = 1;
         Window {
             block,
@@ -109,6 +112,13 @@ impl Blocks {
         block.holders -= 1;
         if block.holders == 0 {
             self.vacant.push(slot.block as usize);
+        }
+    }
+
+    #[cold]
+    pub(super) fn free_vacant(&mut self) {
+        for &block in &self.vacant {
+            self.blocks[block].bytes = Box::default();
         }
     }
 

@@ -254,6 +254,7 @@ impl<R: Read> Reader<R> {
                 return Some(slot);
             }
             if self.ending.is_reached {
+                self.framer.blocks.free_vacant();
                 return None;
             }
             if !self.peek_past_metadata() {

@@ -55,7 +55,8 @@ pub(crate) fn name_all(
     let mut jobs: Vec<_> = jobs
         .map(|(owner, job)| (job, preload.take_if(|_| owner == ModuleId::KERNEL)))
         .collect();
-    jobs.sort_by_key(|(job, _)| std::cmp::Reverse(job.len()));
+    // The long ones first. The kernel's is short, once its table has been read.
+    jobs.sort_by_key(|(job, preload)| (preload.is_some(), std::cmp::Reverse(job.len())));
     let threads = thread::available_parallelism()
         .map_or(1, usize::from)
         .min(MAX_THREADS)

@@ -262,6 +262,11 @@ impl Tracker {
         self.times.1 = self.times.1.max(time);
     }
 
+    /// Frees the unwind tables, which are read again if they are needed.
+    pub(crate) fn free_unwinder(&mut self) {
+        self.unwinder = Unwinder::default();
+    }
+
     /// The times that are selected.
     pub(crate) fn window(&self) -> RangeInclusive<u64> {
         (self.selection.as_ref()).map_or(0..=u64::MAX, |selection| selection.window(self.times.0))

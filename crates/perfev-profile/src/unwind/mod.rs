@@ -1,6 +1,7 @@
 //! Unwinds copies of user stacks with the binaries' call frame information.
 
 mod files;
+mod trail;
 
 use framehop::FrameAddress;
 use framehop::Unwinder as _;
@@ -9,6 +10,7 @@ use framehop::x86_64::{UnwindRegsX86_64, UnwinderX86_64};
 use perfev_record::{Arch, Context, RegisterAbi, Registers};
 
 use self::files::{Code, Files, Table};
+use self::trail::{Pointers, Reads, Step, Trail};
 use crate::track::places::Places;
 
 /// The registers that unwinding needs on this architecture, as a mask for `sample_regs_user`.
@@ -99,7 +101,7 @@ impl Unwinder {
         }
         let lr = registers.get(AARCH64_FP + 1)?;
         let mappings = &places.tasks.process(pid)?.mappings;
-        let Walker { files, caches } = self.aarch64();
+        let Walker { files, caches, .. } = self.aarch64();
         let code = files.code(mappings.get(ip)?, (pid, ip), places)?;
         files.offset_in_function(code)?;
         // With no stack to read, this gets on only if the function has not saved the register.
@@ -130,6 +132,7 @@ pub(crate) struct Thread<'a> {
 }
 
 impl Thread<'_> {
+    #[inline]
     fn read(&self, address: u64) -> Option<u64> {
         let offset = usize::try_from(address.checked_sub(self.start.sp)?).ok()?;
         Some(u64::from_le_bytes(
@@ -151,6 +154,8 @@ impl<C: Default> Caches<C> {
 struct Walker<U: framehop::Unwinder> {
     files: Files<U>,
     caches: Caches<U::Cache>,
+    /// By a hash of where the stack is.
+    trails: Box<[Trail; 16]>,
 }
 
 impl<U> Walker<U>
@@ -161,6 +166,7 @@ where
         Self {
             files: Files::new(unwinder),
             caches: Caches(Box::new(std::array::from_fn(|_| None))),
+            trails: Box::default(),
         }
     }
 
@@ -213,7 +219,23 @@ where
     ) -> bool {
         let (mut address, mut is_return) = (thread.start.ip, false);
         let process = thread.places.tasks.process(thread.pid);
+        let place = (thread.start.sp >> 21).wrapping_add(thread.pid.into());
+        let slot = (place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize;
+        let trail = &mut self.trails[slot];
+        trail.start(thread.places.tasks.version(thread.pid));
         for _ in 0..MAX_FRAMES {
+            let from = registers
+                .pointers()
+                .filter(|&[ip, ..]| is_return && ip == address);
+            let signal = registers.saved_by_signal(thread);
+            if let Some(from) = from.filter(|_| signal.is_none())
+                && let Some(to) = trail.repeat(from, |address| thread.read(address))
+            {
+                out.push(address);
+                registers.set_pointers(to);
+                address = to[0];
+                continue;
+            }
             let inside = address.wrapping_sub(is_return.into());
             let mapping = process.and_then(|process| process.mappings.get(inside));
             // A return address outside all code is a wrong guess, not a frame.
@@ -230,8 +252,13 @@ where
             let frame = FrameAddress::from_return_address(lookup + 1)
                 .filter(|_| is_return)
                 .unwrap_or(FrameAddress::InstructionPointer(lookup));
+            let mut reads = Reads::default();
             let mut step = |registers: &mut U::UnwindRegs| {
-                let mut read = |address| thread.read(address).ok_or(());
+                let mut read = |address| {
+                    let value = thread.read(address);
+                    reads.note(address, value);
+                    value.ok_or(())
+                };
                 self.files.unwinder.unwind_frame(
                     frame,
                     registers,
@@ -241,7 +268,7 @@ where
             };
             // framehop cannot follow a signal frame's table, and would guess by the frame pointer.
             // If it gets on without one, this is only the trace of an earlier signal.
-            if let Some((interrupted, ip)) = registers.saved_by_signal(thread)
+            if let Some((interrupted, ip)) = signal
                 && step(&mut registers.without_frame_pointer()).is_err()
             {
                 out.push(Context::USER.0);
@@ -251,7 +278,13 @@ where
             registers.distrust_null_frame_pointer();
             match step(&mut registers) {
                 Ok(None | Some(0)) => return code.is_some(),
-                Ok(Some(caller)) => (address, is_return) = (caller, true),
+                Ok(Some(caller)) => {
+                    let to = registers.pointers().filter(|&[ip, ..]| ip == caller);
+                    if let (Some(from), Some(to), Some(reads)) = (from, to, reads.all()) {
+                        trail.add(Step { from, to, reads });
+                    }
+                    (address, is_return) = (caller, true);
+                }
                 // The dynamic loader's entry point has no table to say that it is outermost.
                 Err(_) => return code.is_some_and(|code| code.is_entry_point),
             }
@@ -262,6 +295,13 @@ where
 
 /// Where an architecture needs help beyond framehop's.
 trait Quirks: Copy {
+    /// `None` if a step depends on other registers too.
+    fn pointers(&self) -> Option<Pointers> {
+        None
+    }
+
+    fn set_pointers(&mut self, _: Pointers) {}
+
     /// Stops a register that merely holds zero from passing for the end of the stack.
     fn distrust_null_frame_pointer(&mut self) {}
 
@@ -280,6 +320,19 @@ trait Quirks: Copy {
 impl Quirks for UnwindRegsAarch64 {}
 
 impl Quirks for UnwindRegsX86_64 {
+    #[inline]
+    fn pointers(&self) -> Option<Pointers> {
+        Some([self.ip(), self.sp(), self.bp()])
+    }
+
+    #[inline]
+    fn set_pointers(&mut self, [ip, sp, bp]: Pointers) {
+        self.set_ip(ip);
+        self.set_sp(sp);
+        self.set_bp(bp);
+    }
+
+    #[inline]
     fn distrust_null_frame_pointer(&mut self) {
         self.set_bp(self.bp().max(1));
     }
@@ -288,6 +341,7 @@ impl Quirks for UnwindRegsX86_64 {
         Self::new(self.ip(), self.sp(), 1)
     }
 
+    #[inline(always)]
     fn saved_by_signal(&self, thread: &Thread<'_>) -> Option<(Self, u64)> {
         const USER_CODE_SEGMENT: u16 = 0x33;
         // The words of a `ucontext_t`.

@@ -132,12 +132,16 @@ impl View<'_> {
                 .collect::<Vec<_>>(),
             nodes: &nodes,
         };
+        let mut texts = hashbrown::HashMap::new();
         graph.write(out, |node| {
+            let text = texts.entry(node.total[0].weight);
             let (name, kind) = keys.values()[node.key as usize];
             let colour = kinds.iter().find(|&&(known, ..)| known == kind);
             Block {
                 name,
-                figures: figures(node.total[0].weight, self, whole),
+                figures: text
+                    .or_insert_with_key(|&weight| figures(weight, self, whole))
+                    .clone(),
                 colour: colour.map_or(Colour::NEUTRAL, |&(.., colour)| colour.varied_by(name)),
             }
         })

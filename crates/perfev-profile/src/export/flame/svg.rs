@@ -94,7 +94,11 @@ pub(super) struct Graph<'a> {
 }
 
 impl Graph<'_> {
-    pub fn write<'b>(&self, out: impl Write, block: impl Fn(&Node) -> Block<'b>) -> io::Result<()> {
+    pub fn write<'b>(
+        &self,
+        out: impl Write,
+        mut block: impl FnMut(&Node) -> Block<'b>,
+    ) -> io::Result<()> {
         let out = &mut BufWriter::new(out);
         let rows = 1 + self.nodes.iter().map(|node| node.depth).max().unwrap_or(0);
         self.write_heading(out, HEADING + rows * ROW + MARGIN)?;
@@ -105,6 +109,8 @@ impl Graph<'_> {
         )?;
         // A name is shortened once, however many blocks have it.
         let mut names = hashbrown::HashMap::new();
+        // Most blocks have one of a few small weights, and printing a float is slow.
+        let mut widths = hashbrown::HashMap::new();
         // Where the next block of each row begins.
         let mut edges = vec![0.0; rows + 1];
         for node in self.nodes {
@@ -134,13 +140,15 @@ impl Graph<'_> {
                 shorten(name, room)
             };
             let x = format!("{x:.4}");
+            let width =
+                (widths.entry(node.total[0].weight)).or_insert_with(|| format!("{width:.4}"));
             write!(out, r#"<g data-depth="{}""#, node.depth)?;
             if brief != name {
                 write!(out, r#" data-brief="{}""#, Escaped(brief))?;
             }
             writeln!(
                 out,
-                r#"><title>{} ({figures})</title><rect x="{x}%" y="{y}" width="{width:.4}%" height="{}" fill="{colour}"/><text x="{x}%" dx="3" y="{}">{}</text></g>"#,
+                r#"><title>{} ({figures})</title><rect x="{x}%" y="{y}" width="{width}%" height="{}" fill="{colour}"/><text x="{x}%" dx="3" y="{}">{}</text></g>"#,
                 Escaped(name),
                 ROW - 1,
                 y + ROW - 4,
