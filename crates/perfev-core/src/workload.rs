@@ -35,7 +35,14 @@ pub fn fault(pages: usize) -> io::Result<()> {
     let page = crate::page_size();
     let mut memory = memmap2::MmapMut::map_anon(pages.saturating_mul(page))?;
     // A kernel that refuses this advice has no huge pages.
-    let _ = memory.advise(memmap2::Advice::NoHugePage);
+    // SAFETY: the advice changes no content, and the range is the mapping's.
+    unsafe {
+        libc::madvise(
+            memory.as_mut_ptr().cast(),
+            memory.len(),
+            libc::MADV_NOHUGEPAGE,
+        )
+    };
     memory.iter_mut().step_by(page).for_each(|byte| *byte = 1);
     std::hint::black_box(&memory);
     Ok(())
