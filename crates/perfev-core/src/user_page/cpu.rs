@@ -8,25 +8,24 @@ pub(super) struct ThisCpu;
 impl Cpu for ThisCpu {
     #[inline]
     unsafe fn counter(&self, number: u32) -> Option<u64> {
-        // Intel's top-down metrics are fractions packed into one register. The kernel turns them
-        // into counts, and restarts the slots counter as it does, so neither suits the protocol.
-        const METRICS: u32 = 1 << 29;
+        // The kernel restarts Intel's slots counter when it reads the top-down metrics.
         const SLOTS: u32 = 1 << 30 | 3;
-        if matches!(number, METRICS | SLOTS) {
+        if number == SLOTS {
             return None;
         }
-        let (low, high): (u32, u32);
+        // The instruction clears the upper half of each.
+        let (low, high): (u64, u64);
         // SAFETY: the caller vouches for the number; the instruction writes only its outputs.
         unsafe {
             std::arch::asm!(
                 "rdpmc",
                 in("ecx") number,
-                out("eax") low,
-                out("edx") high,
+                out("rax") low,
+                out("rdx") high,
                 options(nostack, preserves_flags),
             );
         }
-        Some(u64::from(high) << 32 | u64::from(low))
+        Some(high << 32 | low)
     }
 
     #[inline]

@@ -41,7 +41,7 @@ impl<'a> Page<'a> {
     pub(super) fn count(self, cpu: &impl Cpu) -> Option<UserCount> {
         self.consistent(|| {
             // While the event is on the PMU both times advance, so their gap needs no clock.
-            let time_missed = load!(self, time_enabled).saturating_sub(load!(self, time_running));
+            let time_missed = load!(self, time_enabled).checked_sub(load!(self, time_running))?;
             Some(UserCount {
                 count: self.live_count(cpu)?,
                 time_missed,
@@ -87,7 +87,12 @@ impl<'a> Page<'a> {
         if !CAP_USER_RDPMC.is_set(load!(self, capabilities)) {
             return None;
         }
-        let number = load!(self, index).checked_sub(1)?;
+        // One bit tells an index of 0, which is no counter, and the register of Intel's top-down
+        // metrics, which holds fractions that only the kernel can turn into counts.
+        let number = load!(self, index).wrapping_sub(1);
+        if number & 1 << 29 != 0 {
+            return None;
+        }
         // SAFETY: the number comes from the page, which only its event's thread can reach and no
         // other event can write.
         let bits = unsafe { cpu.counter(number) }?;

@@ -77,10 +77,11 @@ fn check_process(mark: ForkMark) -> Result<()> {
     Err(Error::invalid(cause, "open another in the child"))
 }
 
+/// `missed` is the baseline's, which a lone counter works out ahead.
 #[inline]
-fn exact_count(page: &UserPage, baseline: &Values) -> Option<u64> {
+fn exact_count(page: &UserPage, baseline: &Values, missed: u64) -> Option<u64> {
     let now = page.count()?;
-    (now.time_missed <= baseline.missed()).then(|| now.count.saturating_sub(baseline.count))
+    (now.time_missed <= missed).then(|| now.count.wrapping_sub(baseline.count))
 }
 
 #[inline]
@@ -134,6 +135,7 @@ pub struct LocalCounter {
     counter: Counter,
     /// With the baseline. In a forked child a page gives no count, so only calls check for that.
     page: Option<(UserPage, Values)>,
+    missed_at_baseline: u64,
     process: ForkMark,
 }
 
@@ -152,6 +154,7 @@ impl Builder {
         Ok(LocalCounter {
             counter,
             page: page.map(|page| (page, Values::default())),
+            missed_at_baseline: 0,
             process: ForkMark::new(),
         })
     }
@@ -159,7 +162,7 @@ impl Builder {
 
 impl LocalCounter {
     #[inline]
-    fn in_user_space<T>(&self, read: fn(&UserPage, &Values) -> Option<T>) -> Option<T> {
+    fn in_user_space<T>(&self, read: impl Fn(&UserPage, &Values) -> Option<T>) -> Option<T> {
         let (page, baseline) = self.page.as_ref()?;
         read(page, baseline)
     }
@@ -179,7 +182,9 @@ impl LocalCounter {
     /// As for [`Counter::read`].
     #[inline]
     pub fn read(&self) -> Result<u64> {
-        match self.in_user_space(exact_count) {
+        match self
+            .in_user_space(|page, baseline| exact_count(page, baseline, self.missed_at_baseline))
+        {
             Some(count) => Ok(count),
             None => self.read_from_kernel(),
         }
@@ -235,7 +240,7 @@ impl LocalCounter {
         check_process(self.process)?;
         self.counter.reset()?;
         if let (Some((_, baseline)), Some((_, new))) = (&mut self.page, &self.counter.direct) {
-            *baseline = *new;
+            (*baseline, self.missed_at_baseline) = (*new, new.missed());
         }
         Ok(())
     }
@@ -321,7 +326,8 @@ impl LocalGroup {
     /// As for [`Group::read`].
     #[inline]
     pub fn read(&mut self) -> Result<&[u64]> {
-        if fill(&mut self.counts, &self.pages, &mut self.group, exact_count).is_none() {
+        let count = |page: &_, baseline: &Values| exact_count(page, baseline, baseline.missed());
+        if fill(&mut self.counts, &self.pages, &mut self.group, count).is_none() {
             check_process(self.process)?;
             let data = self.group.read()?;
             self.counts
