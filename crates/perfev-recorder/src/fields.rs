@@ -257,4 +257,3 @@ fn user_registers() -> Result<u64> {
         )),
     }
 }
-

@@ -55,6 +55,7 @@ impl PartialEq for Typed {
 
 impl Builder {
     /// Starts from the defaults.
+    #[inline]
     pub fn new(event: impl Into<Event>) -> Self {
         let mut attr = Attr::default();
         attr.set_disabled(true).set_sample_id_all(true);

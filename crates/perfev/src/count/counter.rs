@@ -56,11 +56,11 @@ impl Builder {
     /// [`InvalidInput`]: crate::ErrorKind::InvalidInput
     pub fn build(&self) -> Result<Counter> {
         let (host, target) = (Host::current(), &self.target);
-        let request = Request::leader(self, target, &host)?;
+        let request = Request::boxed_leader(self, target, &host)?;
         let alone = (!is_breakpoint(&request) && !request.attr.inherit())
             .then(|| open::alone(&request, target, &host));
         let Some((descriptor, thread)) = alone.flatten() else {
-            return Counter::open_with(request, target, &host, &mut open::Plain);
+            return Counter::open_with(*request, target, &host, &mut open::Plain);
         };
         let starts_enabled = request.starts_enabled;
         let mut counter = Counter {

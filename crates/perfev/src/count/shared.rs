@@ -34,17 +34,18 @@ pub(super) struct Shared {
 
 /// Building the state would be a tenth of opening a lone counter, which may never need it.
 #[derive(Debug)]
-#[expect(
-    clippy::large_enum_variant,
-    reason = "a box would cost what this saves"
-)]
 enum Stage {
-    Alone(Request, Fd, u32, Host),
-    Built(State),
+    Alone(Box<Request>, Fd, u32, Host),
+    Built(Box<State>),
 }
 
 impl Shared {
-    pub(super) fn alone(request: Request, descriptor: Fd, thread: u32, host: Host) -> Arc<Self> {
+    pub(super) fn alone(
+        request: Box<Request>,
+        descriptor: Fd,
+        thread: u32,
+        host: Host,
+    ) -> Arc<Self> {
         Self::at(Stage::Alone(request, descriptor, thread, host), None, None)
     }
 
@@ -55,7 +56,7 @@ impl Shared {
     ) -> Arc<Self> {
         let followed = Followed::by(&group, target);
         let state = State::new(group, target.clone());
-        Self::at(Stage::Built(state), followed, execs)
+        Self::at(Stage::Built(Box::new(state)), followed, execs)
     }
 
     #[inline]
@@ -188,9 +189,13 @@ impl Stage {
         match self {
             Self::Built(state) => state,
             Self::Alone(request, descriptor, thread, host) => {
-                let group =
-                    OpenGroup::alone(request.clone(), descriptor.clone(), *thread, host.clone());
-                *self = Self::Built(State::new(group, Target::this_thread()));
+                let group = OpenGroup::alone(
+                    Request::clone(request),
+                    descriptor.clone(),
+                    *thread,
+                    host.clone(),
+                );
+                *self = Self::Built(Box::new(State::new(group, Target::this_thread())));
                 self.state()
             }
         }

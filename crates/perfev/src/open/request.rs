@@ -44,7 +44,16 @@ pub(crate) struct Request {
 impl Request {
     /// An event on its own, or one that leads a group.
     pub(crate) fn leader(builder: &Builder, target: &Target, host: &Host) -> Result<Self> {
-        let mut request = Self::new(builder);
+        Self::boxed_leader(builder, target, host).map(|request| *request)
+    }
+
+    /// Copying a request from frame to frame would cost a lone counter more than the box does.
+    pub(crate) fn boxed_leader(
+        builder: &Builder,
+        target: &Target,
+        host: &Host,
+    ) -> Result<Box<Self>> {
+        let mut request = Box::new(Self::new(builder));
         let attr = &mut request.attr;
         request.starts_enabled = !attr.disabled();
         attr.set_disabled(true);
@@ -71,7 +80,7 @@ impl Request {
             Tasks::Processes(_) => _ = attr.set_inherit(true).set_inherit_thread(true),
             _ => {}
         }
-        request.checked(target)
+        request.check(target).map(|()| request)
     }
 
     /// A member of `leader`'s group. It is open enabled, so that it follows the leader.
@@ -125,7 +134,7 @@ impl Request {
             .attr
             .set_use_clockid(leaders.use_clockid())
             .set_clockid(leaders.clockid());
-        request.checked(target)
+        request.check(target).map(|()| request)
     }
 
     /// A leader and its members, which are read in one call.
@@ -159,6 +168,7 @@ impl Request {
             .with_hint("split it into several groups"))
     }
 
+    #[inline]
     fn new(builder: &Builder) -> Self {
         let mut attr = builder.attr.clone();
         let (known, set) = (builder.event.encoding, Encoding::of(&attr));
@@ -258,10 +268,10 @@ impl Request {
         error.with_event(self.name()).with_target(target)
     }
 
-    fn checked(self, target: &Target) -> Result<Self> {
+    fn check(&self, target: &Target) -> Result<()> {
         match self.contradiction() {
             Some((cause, hint)) => Err(self.describe(Error::invalid(cause, hint), target)),
-            None => Ok(self),
+            None => Ok(()),
         }
     }
 
