@@ -46,12 +46,12 @@ impl Tracepoint {
         }
     }
 
-    /// Looks up `subsystem:event`, or `subsystem/event`, in [tracefs](super::tracefs()).
+    /// Looks up `subsystem:event`, or `subsystem/event`, in [tracefs](crate::events::tracefs()).
     ///
     /// # Errors
     ///
     /// [`UnsupportedEvent`](ErrorKind::UnsupportedEvent) if this kernel has none of that name, and
-    /// those of [`tracefs`](super::tracefs()). For wildcards, parse an [`EventList`](crate::events::EventList).
+    /// those of [`tracefs`](crate::events::tracefs()). For wildcards, parse an [`EventList`](crate::events::EventList).
     pub fn with_name(name: impl AsRef<Path>) -> Result<Self> {
         Self::look_up(&name.as_ref().to_string_lossy())
     }

@@ -65,11 +65,11 @@ pub enum Source {
     Software,
     /// The program that measures, for `duration_time`.
     Tool,
-    /// A core's PMU, for a [`Cache`](super::Cache) event.
+    /// A core's PMU, for a [`Cache`](crate::events::Cache) event.
     Cache,
     /// A PMU that names the event in sysfs.
     Pmu,
-    /// The kernel, for a [`Tracepoint`](super::Tracepoint).
+    /// The kernel, for a [`Tracepoint`](crate::events::Tracepoint).
     Tracepoint,
 }
 
