@@ -76,8 +76,11 @@ impl Tally {
 
 #[inline]
 fn add(sums: &[AtomicU64], counts: &[u64]) {
-    for (sum, &count) in sums.iter().zip(counts) {
-        sum.fetch_add(count, Relaxed);
+    for (at, &count) in counts.iter().enumerate() {
+        // A short span often counts nothing, and an atomic addition is slow.
+        if count != 0 {
+            sums[at].fetch_add(count, Relaxed);
+        }
     }
 }
 

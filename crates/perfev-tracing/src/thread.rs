@@ -17,6 +17,8 @@ thread_local! {
 
 pub(crate) struct Local {
     ledger: Weak<Ledger>,
+    /// The ledger's address, which is quicker to compare than to get from a `Weak`.
+    key: *const Ledger,
     /// `None` until the events have opened on this thread.
     mark: Option<Mark>,
     entered: Vec<Arc<Tally>>,
@@ -29,21 +31,26 @@ pub(crate) struct Local {
 pub(crate) fn with<T>(ledger: &Arc<Ledger>, work: impl FnOnce(&mut Local) -> T) -> Option<T> {
     let find = |locals: &RefCell<Vec<Local>>| {
         let mut locals = locals.try_borrow_mut().ok()?;
-        let is_ours = |local: &&mut Local| local.ledger.as_ptr() == Arc::as_ptr(ledger);
-        Some(work(match locals.iter_mut().find(is_ours) {
-            Some(local) => local,
-            None => add(&mut locals, ledger),
+        // Most programs have one layer.
+        Some(work(match locals.first_mut() {
+            Some(local) if local.key == Arc::as_ptr(ledger) => local,
+            _ => find_or_add(&mut locals, ledger),
         }))
     };
     LOCALS.try_with(find).ok().flatten()
 }
 
-#[cold]
-fn add<'a>(locals: &'a mut Vec<Local>, ledger: &Arc<Ledger>) -> &'a mut Local {
+#[inline(never)]
+fn find_or_add<'a>(locals: &'a mut Vec<Local>, ledger: &Arc<Ledger>) -> &'a mut Local {
+    let is_ours = |local: &Local| local.key == Arc::as_ptr(ledger);
+    if let Some(index) = locals.iter().position(is_ours) {
+        return &mut locals[index];
+    }
     locals.retain(|local| local.ledger.strong_count() > 0);
     let index = locals.len();
     locals.push(Local {
         ledger: Arc::downgrade(ledger),
+        key: Arc::as_ptr(ledger),
         mark: None,
         entered: Vec::with_capacity(16),
         recent: [const { None }; REMEMBERED],
@@ -53,6 +60,7 @@ fn add<'a>(locals: &'a mut Vec<Local>, ledger: &Arc<Ledger>) -> &'a mut Local {
 }
 
 impl Local {
+    #[inline]
     pub(crate) fn remember(&mut self, id: u64, tally: Arc<Tally>) {
         self.recent[id as usize % REMEMBERED] = Some(tally);
     }
@@ -89,15 +97,17 @@ impl Local {
     }
 
     /// Gives the innermost span what has been counted since the last call.
-    #[inline]
+    #[inline(always)]
     fn charge(&mut self, meter: &Meter) {
         let Some(mark) = &mut self.mark else {
             return self.open(meter);
         };
-        match (mark.lap(), self.entered.last()) {
-            (Ok(counts), Some(tally)) => tally.add_own(counts),
-            (Err(error), Some(tally)) => tally.fail(error),
-            (_, None) => {}
+        let lap = mark.lap();
+        if let Some(tally) = self.entered.last() {
+            match lap {
+                Ok(counts) => tally.add_own(counts),
+                Err(error) => tally.fail(error),
+            }
         }
     }
 

@@ -176,15 +176,18 @@ impl Mark {
     ///
     /// [`TimeShared`](ErrorKind::TimeShared) if the events lost the PMU since the mark, and
     /// [`InvalidInput`](ErrorKind::InvalidInput) if the process is a child forked since then.
-    #[inline]
+    #[inline(always)]
     pub fn lap(&mut self) -> Result<&[u64]> {
-        if let Err(error) = self.counters.finish(self.start, &mut self.lap) {
-            return Err(self.recover(error));
+        let advance = |now: &[u64]| {
+            let (laps, totals) = (&mut self.lap[..now.len()], &mut self.totals[..now.len()]);
+            for ((lap, total), &now) in laps.iter_mut().zip(totals).zip(now) {
+                (*lap, *total) = (now.saturating_sub(*total), now);
+            }
+        };
+        match self.counters.finish(self.start, advance) {
+            Ok(()) => Ok(&self.lap),
+            Err(error) => Err(self.recover(error)),
         }
-        for (lap, total) in self.lap.iter_mut().zip(&mut self.totals) {
-            (*lap, *total) = (lap.saturating_sub(*total), *lap);
-        }
-        Ok(&self.lap)
     }
 
     #[cold]

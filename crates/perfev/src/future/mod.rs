@@ -97,7 +97,9 @@ impl<F: Future> Counted<F> {
             Ok((counters, start))
         });
         let poll = self.future.as_mut().poll(context);
-        match started.and_then(|(counters, start)| counters.finish(start, after)) {
+        match started
+            .and_then(|(counters, start)| counters.finish(start, |now| after.copy_from_slice(now)))
+        {
             Ok(()) => {
                 counts.add_stretch(after.iter().zip(before).map(|(a, b)| a.saturating_sub(*b)))
             }

@@ -19,11 +19,27 @@ thread_local! {
 #[derive(Debug)]
 pub(super) struct ThreadCounters {
     meter: Weak<Events>,
-    group: RefCell<LocalGroup>,
+    sources: RefCell<(LocalGroup, Option<WallClocks>)>,
     resets: Cell<u64>,
-    /// The places of `duration_time` among the counts, and its zero.
-    wall_clocks: (Box<[usize]>, Instant),
     process: ForkMark,
+}
+
+/// Puts `duration_time` among the counts.
+#[derive(Debug)]
+struct WallClocks {
+    places: Box<[usize]>,
+    zero: Instant,
+    totals: Box<[u64]>,
+}
+
+impl WallClocks {
+    fn fill_in(&mut self, counts: &[u64]) -> &[u64] {
+        self.totals.copy_from_slice(counts);
+        for &place in &self.places {
+            self.totals[place] = self.zero.elapsed().as_nanos() as u64;
+        }
+        &self.totals
+    }
 }
 
 /// How many resets preceded a stretch.
@@ -34,11 +50,15 @@ impl ThreadCounters {
     pub(super) fn open(meter: &Arc<Events>) -> Result<Self> {
         let mut group = LocalGroup::open(&meter.builders)?;
         group.enable()?;
+        let clocks = (!meter.wall_clocks.is_empty()).then(|| WallClocks {
+            places: meter.wall_clocks.clone(),
+            zero: Instant::now(),
+            totals: vec![0; meter.builders.len()].into(),
+        });
         Ok(Self {
             meter: Arc::downgrade(meter),
-            group: RefCell::new(group),
+            sources: RefCell::new((group, clocks)),
             resets: Cell::new(0),
-            wall_clocks: (meter.wall_clocks.clone(), Instant::now()),
             process: ForkMark::new(),
         })
     }
@@ -71,17 +91,24 @@ impl ThreadCounters {
     }
 
     pub(super) fn read_method(&self) -> ReadMethod {
-        self.group.borrow().read_method()
+        self.sources.borrow().0.read_method()
     }
 
     /// The totals since the opening, or since the last reset.
     #[inline]
     pub(super) fn read(&self, totals: &mut [u64]) -> Result<()> {
-        totals.copy_from_slice(self.group.borrow_mut().read()?);
-        let (places, zero) = &self.wall_clocks;
-        for &place in places {
-            totals[place] = zero.elapsed().as_nanos() as u64;
-        }
+        self.with_totals(|now| totals.copy_from_slice(now))
+    }
+
+    #[inline(always)]
+    fn with_totals(&self, take: impl FnOnce(&[u64])) -> Result<()> {
+        let (group, clocks) = &mut *self.sources.borrow_mut();
+        let counts = group.read()?;
+        take(
+            clocks
+                .as_mut()
+                .map_or(counts, |clocks| clocks.fill_in(counts)),
+        );
         Ok(())
     }
 
@@ -89,25 +116,33 @@ impl ThreadCounters {
         // Time that the group missed earlier is no fault of this stretch's.
         if self.read(totals).is_err() {
             self.resets.set(self.resets.get() + 1);
-            self.group.borrow_mut().reset()?;
+            self.sources.borrow_mut().0.reset()?;
             self.read(totals)?;
         }
         Ok(Start(self.resets.get()))
     }
 
-    #[inline]
-    pub(super) fn finish(&self, start: Start, totals: &mut [u64]) -> Result<()> {
-        match self.read(totals) {
+    /// Gives `take` the totals at the end of a stretch. After an error they mean nothing.
+    #[inline(always)]
+    pub(super) fn finish(&self, start: Start, take: impl FnOnce(&[u64])) -> Result<()> {
+        match self.with_totals(take) {
             Ok(()) if start.0 == self.resets.get() => Ok(()),
-            Err(error) if !matches!(error.kind(), ErrorKind::TimeShared | ErrorKind::NeverRan) => {
-                Err(error)
-            }
-            // The group missed time during this stretch, which a nested one may have met first.
-            _ => Err(Error::new(
-                ErrorKind::TimeShared,
-                "the events were off the PMU for some of the time, so there is no exact count",
-            )
-            .with_hint("count fewer events, and share one meter")),
+            outcome => Err(why_unfinished(outcome.err())),
         }
+    }
+}
+
+#[cold]
+fn why_unfinished(error: Option<Error>) -> Error {
+    match error {
+        Some(error) if !matches!(error.kind(), ErrorKind::TimeShared | ErrorKind::NeverRan) => {
+            error
+        }
+        // The group missed time during this stretch, which a nested one may have met first.
+        _ => Error::new(
+            ErrorKind::TimeShared,
+            "the events were off the PMU for some of the time, so there is no exact count",
+        )
+        .with_hint("count fewer events, and share one meter"),
     }
 }
