@@ -220,6 +220,14 @@ fn busybox(architecture: Architecture) -> Result<PathBuf> {
     Ok(directory.join("usr/bin/busybox"))
 }
 
+/// The host's may be too old to know Alder Lake.
+fn x86_libpfm() -> Result<PathBuf> {
+    let directory = system::cached("libpfm4-trixie-amd64", |directory| {
+        Archive::open(directory, "trixie", "amd64")?.unpack("libpfm4", directory)
+    })?;
+    Ok(directory.join("usr/lib/x86_64-linux-gnu/libpfm.so.4"))
+}
+
 fn write_initrd(guest: &Guest, payload: &Payload, path: &Path) -> Result<()> {
     let mut initrd = Initrd::create(path)?;
     initrd.text("/init", include_str!("init.sh"))?;
@@ -265,7 +273,7 @@ fn system_files(guest: &Guest) -> Result<Vec<(PathBuf, PathBuf)>> {
         let beside = system::files_under(&script.with_file_name("lib"))?;
         files.extend(beside.into_iter().map(|path| (path.clone(), path)));
         files.push((script, PERF.into()));
-        files.extend(Some(library("/lib/libpfm.so.4")?).filter(|(source, _)| source.exists()));
+        files.push((x86_libpfm()?, "/lib/libpfm.so.4".into()));
     }
     Ok(files)
 }
