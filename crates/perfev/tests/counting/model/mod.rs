@@ -399,7 +399,7 @@ fn cpus_and_cgroups_follow_the_model() {
 }
 
 #[test]
-#[ignore = "takes ten minutes"]
+#[ignore = "takes twenty minutes"]
 fn a_hundred_thousand_sequences_follow_the_model() {
     require!(Breakpoints, Tracefs, Uprobes);
     let kinds = with_software(&[&BREAKPOINTS, &[Kind::Syscalls]]);
