@@ -226,7 +226,8 @@ fn percent(value: f64) -> String {
         0.0 => "0%".into(),
         f64::INFINITY => "+∞".into(),
         size => {
-            let decimals = (1.0 - size.log10().floor()).clamp(1.0, 11.0) as usize;
+            // A logarithm would make every program that links this load libm.
+            let decimals = 1 + (0..10).filter(|&n| size < 10f64.powi(-n)).count();
             format!("{value:+.decimals$}%")
         }
     }

@@ -222,7 +222,11 @@ fn digits(value: f64) -> String {
     match value.abs() {
         size if size == 0.0 || size >= 1000.0 => format!("{value:.0}"),
         size if size < 1e-6 => format!("{value:.3e}"),
-        size => format!("{value:.*}", (3.0 - size.log10().floor()) as usize),
+        size => {
+            // A logarithm would make every program that links this load libm.
+            let decimals = (-3..6).filter(|&n| size < 10f64.powi(-n)).count();
+            format!("{value:.decimals$}")
+        }
     }
 }
 
