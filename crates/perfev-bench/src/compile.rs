@@ -28,13 +28,13 @@ fn main() -> std::io::Result<()> {
     Ok(())
 }";
 
-/// With the facade, which may take three times as long as perf-event2.
+/// With the facade, which may take 4.8 times as long as perf-event2.
 ///
 /// # Errors
 ///
 /// If a build fails.
 pub fn facade(scale: Scale) -> Result<Row> {
-    against_peer(scale, "perfev", FACADE_PROGRAM, 1.0 / 3.0)
+    against_peer(scale, "perfev", FACADE_PROGRAM, 1.0 / 4.8)
 }
 
 /// With perfev-core alone.

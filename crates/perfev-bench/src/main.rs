@@ -1,7 +1,7 @@
 //! The benchmark's command line.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -58,7 +58,9 @@ fn main() -> Result<ExitCode> {
         ensure!(known, "no row's name contains {part:?}; --list names them");
     }
     let chosen = |name: &str| {
-        arguments.rows.is_empty() || arguments.rows.iter().any(|part| name.contains(part))
+        let is_row = |part: &str| WORKLOADS.iter().any(|(name, _)| *name == part);
+        let matches = |part: &String| name == part || !is_row(part) && name.contains(part);
+        arguments.rows.is_empty() || arguments.rows.iter().any(matches)
     };
     let workloads = WORKLOADS.iter().filter(|(name, _)| chosen(name));
     if arguments.list {
@@ -78,7 +80,18 @@ fn main() -> Result<ExitCode> {
         Scale::Full
     };
     let mut status = ExitCode::SUCCESS;
+    let is_alone = workloads.clone().count() == 1;
     for (name, measure) in workloads {
+        // A child's peak memory starts at its parent's, which an earlier row may have raised.
+        if !is_alone {
+            let flags = [("--json", arguments.json), ("--quick", arguments.quick)];
+            let flags = flags.iter().filter(|flag| flag.1).map(|flag| flag.0);
+            let mut row = Command::new(std::env::current_exe()?);
+            if !row.arg(name).args(flags).status()?.success() {
+                status = ExitCode::FAILURE;
+            }
+            continue;
+        }
         match measure(scale) {
             Ok(row) if arguments.json => writeln!(out, "{}", report::to_json(name, &row))?,
             Ok(row) => report::write_table(out, name, &row)?,

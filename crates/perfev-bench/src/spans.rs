@@ -83,11 +83,16 @@ fn contest(scale: Scale, threads: usize, clock: Clock) -> Result<Row> {
     let contest = Contest::new("entry", scale.pick(21, 1)).clock(clock);
     let mut contest = contest.goal(Goal::TimesPeer(1.0));
     for (role, name) in CONTENDERS {
-        let dispatch = subscriber(role)?;
+        let shared = subscriber(role)?;
         contest = contest.enter(role, name, move |watch| {
             let ready = Barrier::new(threads + 1);
             let work = || {
-                let entrant = Entrant::new(role, &dispatch);
+                // The peer counts the thread that made it, and a sleeping one's counters are
+                // quicker to read. With several threads its counts are wrong either way.
+                let entrant = match threads {
+                    1 => subscriber(role).and_then(|own| Entrant::new(role, &own)),
+                    _ => Entrant::new(role, &shared),
+                };
                 ready.wait();
                 ready.wait();
                 entrant?.guarded_entries(times)
