@@ -62,7 +62,7 @@ impl Output {
             Some(path) => Box::new(LateFile(path, None)),
             None => Box::new(io::stdout().lock()),
         };
-        let mut out = BufWriter::with_capacity(1 << 16, file);
+        let mut out = BufWriter::with_capacity(1 << 18, file);
         let name = self
             .path()
             .unwrap_or(Path::new("standard output"))
