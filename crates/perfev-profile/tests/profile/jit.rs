@@ -22,6 +22,7 @@ fn a_map_may_have_any_blanks_letter_case_and_line_ends() {
         "10a0\t1f\ta b\n",
         "  10A0   1F \t a b \r\n\r\n",
         "\u{feff}0X10a0 0x1f a b\n",
+        "1000 8 c\r10a0 1f a b\r",
     ] {
         let profile = with_map(map);
         assert_eq!(described(&profile), ["a b"], "{map:?}");

@@ -40,8 +40,10 @@ impl Map {
                     return Err(WarningKind::Unreadable
                         .because("not a perf map: a line is longer than 1 MiB"));
                 }
+                _ if functions.len() > MAX_FUNCTIONS => break,
                 _ => functions.extend(
-                    parse(&line).map(|(range, name)| (range, names.push(name.iter().copied()))),
+                    (line.split(|&byte| byte == b'\r').filter_map(parse))
+                        .map(|(range, name)| (range, names.push(name.iter().copied()))),
                 ),
             }
         }
