@@ -138,7 +138,9 @@ impl Judge {
             }
             None => {
                 let error = Error::new(ErrorKind::TargetNotFound, "the baseline lacks it");
-                Err(error.with_hint("save one with this event"))
+                Err(error.with_hint(
+                    "save one with this event; estimates and mere bounds are not stored",
+                ))
             }
         }
     }
