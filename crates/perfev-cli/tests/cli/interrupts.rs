@@ -35,10 +35,22 @@ fn idling(scratch: &Scratch) -> Pid {
     Pid::from_raw(pid.trim().parse().unwrap()).unwrap()
 }
 
+/// Tests that a script started with `&` ignore SIGINT, and so would what they start.
+fn interruptible(scratch: &Scratch, program: &str) -> Command {
+    let mut command = Command::new("env");
+    command
+        .args(["--default-signal=INT", program])
+        .env("PERFEV_CACHE_SIZE", "0")
+        .current_dir(scratch.path(""));
+    command
+}
+
 /// As a shell's job: the leader of a group of its own.
 fn job(scratch: &Scratch, tool: &str) -> Command {
-    let mut job = scratch.perfev(tool);
-    job.process_group(0)
+    let mut job = interruptible(scratch, PERFEV);
+    job.args(tool.split_whitespace())
+        .process_group(0)
+        .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
     job
@@ -90,10 +102,9 @@ fn a_terminals_ctrl_c_is_waited_out_and_explained() {
     let scratch = Scratch::new();
     let saver = format!("trap 'until [ -e go ]; do sleep 0.05; done; exit 7' INT; {IDLE}");
     let line = "trap : INT; \"$PERFEV\" stat -e faults -- sh -c \"$SAVER\"; exit $?";
-    let mut terminal = Command::new("script")
+    let mut terminal = interruptible(&scratch, "script")
         .args(["-qec", line, "/dev/null"])
         .envs([("PERFEV", PERFEV), ("SAVER", &saver), ("SHELL", "/bin/sh")])
-        .current_dir(scratch.path(""))
         .stdin(Stdio::piped())
         .stdout(File::create(scratch.path("screen")).unwrap())
         .spawn()
